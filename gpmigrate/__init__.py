@@ -1,0 +1,52 @@
+"""Learn a legacy life-insurance calculator to the cent, and certify the result.
+
+The verbs are those of the command line. They load on first use, so that importing this package is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, InputError
+
+if TYPE_CHECKING:
+    from gpmigrate.api.checking import certify
+    from gpmigrate.api.serving import Model, explain, load, predict, predict_file
+    from gpmigrate.api.starting import fit, init, migrate, refine
+    from gpmigrate.api.state import Status, status
+
+_HOMES = {
+    "checking": ("certify",),
+    "serving": ("Model", "explain", "load", "predict", "predict_file"),
+    "starting": ("fit", "init", "migrate", "refine"),
+    "state": ("Status", "status"),
+}
+
+__all__ = [
+    "BudgetError",
+    "CalculatorError",
+    "GpmigrateError",
+    "InputError",
+    "Model",
+    "Status",
+    "certify",
+    "explain",
+    "fit",
+    "init",
+    "load",
+    "migrate",
+    "predict",
+    "predict_file",
+    "refine",
+    "status",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gpmigrate.api.{module}"), name)
+    raise AttributeError(f"module 'gpmigrate' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

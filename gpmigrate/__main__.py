@@ -1,0 +1,3 @@
+from gpmigrate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Calculators, and the runner that pays for their answers."""

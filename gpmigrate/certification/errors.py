@@ -1,0 +1,92 @@
+"""Adds up a model's errors, batch by batch, in bounded memory."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from gpmigrate.arrays import Floats, Ints, among
+from gpmigrate.tariff import Tariff
+from gpmigrate.tariff.regions import MISSES, weak_region
+
+WORST = 10
+
+
+class WorstPolicy(BaseModel):
+    policy: dict[str, Any]
+    row: int | None  # in a portfolio, counted from 1
+    truth: float
+    predicted: float
+    error: float
+    error_in_tolerances: float
+
+
+class Errors(BaseModel):
+    """An error is the prediction minus the truth."""
+
+    checked: int = 0
+    violations: int = 0
+    max_abs_error: float = 0.0
+    max_error_in_tolerances: float = 0.0
+    too_low: int = 0
+    too_high: int = 0
+    error_sum: float = 0.0
+
+    def add(self, errors: Floats, excess: Floats) -> None:
+        self.checked += len(errors)
+        self.violations += int((excess > 1).sum())
+        self.max_abs_error = max(self.max_abs_error, _finite(np.abs(errors).max(initial=0)))
+        self.max_error_in_tolerances = max(self.max_error_in_tolerances, _finite(excess.max(initial=0)))
+        self.too_low += int((errors < 0).sum())
+        self.too_high += int((errors > 0).sum())
+        self.error_sum = _finite(self.error_sum + errors.sum())
+
+
+class OutputErrors(Errors):
+    tolerance: dict[str, float | None]
+    unseen: Errors  # on the policies that the model never trained on
+    region: str | None = None  # where the worst violations lie
+    worst: list[WorstPolicy] = []
+
+
+def _finite(number: float) -> float:
+    """JSON has no infinity, which is what any miss of an exact zero with no `abs` tolerance is."""
+    return float(np.nan_to_num(number, nan=sys.float_info.max))
+
+
+class Tally:
+    def __init__(self, tariff: Tariff, trained: Ints) -> None:
+        self._tariff, self._trained = tariff, trained
+        self.checked = self.failed = 0
+        self._worst = {name: (trained[:0], np.zeros(0)) for name in tariff.outputs}
+        self.outputs = {
+            name: OutputErrors(tolerance=spec.model_dump(include={"abs", "rel", "round"}), unseen=Errors())
+            for name, spec in tariff.outputs.items()
+        }
+
+    def add(self, levels: Ints, predicted: Floats, truth: Floats, rows: Ints | None = None) -> None:
+        excess, unseen = self._tariff.excess(predicted, truth), ~among(levels, self._trained)
+        self.checked += len(levels)
+        self.failed += int((excess > 1).any(axis=1).sum())
+        for i, (name, spec) in enumerate(self._tariff.outputs.items()):
+            errors, summary = spec.error(predicted[:, i], truth[:, i]), self.outputs[name]
+            summary.add(errors, excess[:, i])
+            summary.unseen.add(errors[unseen], excess[unseen, i])
+            top = np.argsort(-excess[:, i], kind="stable")[:MISSES]
+            places, sizes = self._worst[name]
+            places, sizes = np.vstack([places, levels[top]]), np.concatenate([sizes, excess[top, i]])
+            self._worst[name] = places, sizes
+            summary.region = weak_region(self._tariff.domain, places, sizes, self._trained)
+            worst = [
+                WorstPolicy(
+                    policy=self._tariff.domain.record(levels[row]),
+                    row=None if rows is None else int(rows[row]),
+                    truth=truth[row, i],
+                    predicted=_finite(predicted[row, i]),
+                    error=_finite(errors[row]),
+                    error_in_tolerances=_finite(excess[row, i]),
+                )
+                for row in top[:WORST]
+            ]
+            summary.worst = sorted(summary.worst + worst, key=lambda policy: -policy.error_in_tolerances)[:WORST]

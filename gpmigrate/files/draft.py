@@ -1,0 +1,175 @@
+"""Drafts a tariff file from labelled rows."""
+
+import json
+import keyword
+import math
+from collections.abc import Callable, Sequence
+from itertools import combinations, product
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpmigrate.arrays import Floats
+from gpmigrate.errors import InputError, suggest
+from gpmigrate.files.cells import Converter, Fault
+from gpmigrate.files.reading import Source, Table
+from gpmigrate.tariff.axes import MAX_TABLE
+from gpmigrate.tariff.columns import fold
+
+_MAX_ROWS = 1_000_000
+_MAX_VALUES = 60
+_MAX_DECIMALS = 6
+_MAX_CONSTRAINED = 10
+_EVIDENCE = 15  # rows that would break a constraint, were the columns independent
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _is_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else _quoted(name)
+
+
+def _decimals(values: Floats) -> int | None:
+    return next((d for d in range(_MAX_DECIMALS + 1) if np.allclose(values.round(d), values, 1e-14, 0)), None)
+
+
+def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) -> str:
+    table = Table(source, outputs)
+    names = [" ".join(name.split()) for name in table.columns]
+    for output in outputs:
+        if fold(output) not in map(fold, names):
+            raise InputError(f"{table.name} has no column '{output}'. {suggest(output, names)}")
+    batches: list[pa.Table] = []
+    for batch in table:
+        batches.append(batch)
+        if sum(map(len, batches)) >= _MAX_ROWS:
+            break
+    columns = zip(names, zip(*(batch.columns for batch in batches), strict=True), strict=True)
+    rows = sum(map(len, batches))
+    if not rows:
+        raise InputError(f"{table.name} has no rows to draft a tariff from.")
+
+    inputs: dict[str, str | None] = {}
+    results, numeric = [], {}
+    for name, parts in columns:
+        cells = pa.chunked_array([chunk for part in parts if len(part) for chunk in part.chunks])
+        values, faults = Converter(decimal).numbers(cells, "." if table.separator in (",", None) else None)
+        if faults is not None and (faults == Fault.AMBIGUOUS).any():
+            raise InputError(f"In the column {name}, a mark could be decimal or thousands. Say which with --decimal.")
+        is_numeric = faults is None or (faults == Fault.UNREADABLE).sum() < 0.05 * (faults == Fault.NONE).sum()
+        if fold(name) in map(fold, outputs):
+            if not is_numeric:
+                raise InputError(f"The output column {name} does not hold numbers. Name another with --outputs.")
+            results.append(f"{_key(name)} = {_tolerance(values[np.isfinite(values)])}")
+        elif name and is_numeric:
+            numeric[name], inputs[name] = values, None
+        elif name:
+            inputs[name] = _text_input(name, cells)
+    constraints, tops = _constraints(numeric)
+    lines = [line or _numeric_input(name, numeric[name], tops.get(name)) for name, line in inputs.items()]
+    return "\n".join(
+        [
+            f"# Drafted from {rows:,} rows. Check the ranges, constraints and tolerances against the tariff's terms,",
+            "# and remove any input that does not affect the price.",
+            'name = "drafted"',
+            f"constraints = [{', '.join(map(_quoted, constraints))}]",
+            "\n[inputs]",
+            *lines,
+            "\n[outputs]  # passes where |error| <= max(abs, rel * |true value|)",
+            *results,
+            "",
+        ]
+    )
+
+
+def _tolerance(values: Floats) -> str:
+    decimals = _decimals(values)
+    if decimals is None:
+        return "{ abs = 2e-7, rel = 1e-6 }"
+    step = 10.0 ** -(2 if decimals == 1 else decimals)
+    return f"{{ abs = {2 * step:g}, rel = 1e-6, round = {step:g} }}"
+
+
+def _text_input(name: str, cells: pa.ChunkedArray) -> str:
+    words = {
+        fold(word): word.strip() for word in pc.unique(cells.cast(pa.string())).to_pylist() if word and word.strip()
+    }
+    if not 0 < len(words) <= min(_MAX_VALUES, len(cells) // 2):
+        return f"# {_key(name)} is left out: with {len(words):,} different texts it is no category"
+    return f"{_key(name)} = {{ values = [{', '.join(map(_quoted, sorted(words.values())))}] }}"
+
+
+def _numeric_input(name: str, column: Floats, top: float | None) -> str:
+    present = column[np.isfinite(column)]
+    values, decimals = np.unique(present), _decimals(present)
+    is_numbering = len(values) == len(column) > 20 and decimals == 0 and (np.diff(column) > 0).all()
+    if is_numbering or set(fold(name).replace("_", " ").split()) & {"id", "nr"} or np.abs(values).max() > 1e11:
+        return f"# {_key(name)} is left out: it looks like a contract number"
+    if decimals is None:
+        return (
+            f"# {_key(name)} is left out: it has over {_MAX_DECIMALS} decimals. Round it, and give its range and step"
+        )
+    if len(values) <= 6 and (len(values) < 3 or decimals or np.diff(values).max() > 1) and len(column) > 30:
+        return f"{_key(name)} = {{ values = [{', '.join(f'{value:.{decimals}f}' for value in values)}] }}"
+    low, high = values[0], max(values[-1], top or -np.inf)
+    if (high - low) * 10**decimals > MAX_TABLE and low >= 0:  # other contracts will lie a little outside
+        low, high = _rounded(low, math.floor), _rounded(high, math.ceil)
+    step = f", step = {10**-decimals:.{decimals}f}" if decimals else ""
+    return f"{_key(name)} = {{ min = {low:.{decimals}f}, max = {high:.{decimals}f}{step} }}"
+
+
+def _rounded(value: float, towards: Callable[[float], int]) -> float:
+    """To one significant digit."""
+    unit = 10.0 ** math.floor(math.log10(value)) if value else 1.0
+    return float(towards(round(value / unit, 9)) * unit)
+
+
+def _constraints(numeric: dict[str, Floats]) -> tuple[list[str], dict[str, float]]:
+    """Limits on sums and differences that the rows keep too well for chance, and the maxima that follow."""
+    counts = {
+        name: values
+        for name, values in numeric.items()
+        if _is_name(name) and not (values % 1).any() and len(np.unique(values)) > 6 and np.ptp(values) < MAX_TABLE
+    }
+    names = list(counts)[:_MAX_CONSTRAINED]
+    rng = np.random.default_rng(0)
+    shuffled = {name: rng.permutation(counts[name][:20_000]) for name in names}
+    allowed = np.ones(min(map(len, shuffled.values()), default=0), dtype=bool)
+    found, tops = [], {}
+    for size in (2, 3):
+        limits = []
+        for group, signs in product(combinations(names, size), product((1, -1), repeat=size)):
+            seen, mixed = (
+                sum(s * source[n] for n, s in zip(group, signs, strict=True)) for source in (counts, shuffled)
+            )
+            if (np.asarray(seen) == np.max(seen)).sum() >= max(5, 0.004 * len(allowed)):
+                limits.append(
+                    (
+                        dict(zip(group, signs, strict=True)),
+                        int(np.max(seen)),
+                        np.asarray(mixed > np.max(seen)),
+                    )
+                )
+        for terms, limit, breaks in sorted(limits, key=lambda candidate: -candidate[2].sum()):
+            if (breaks & allowed).sum() >= max(_EVIDENCE, 0.01 * len(allowed)):
+                allowed &= ~breaks
+                left, right = ([name for name in terms if terms[name] == sign] for sign in (1, -1))
+                found.append(_inequality(left, right, limit))
+                if len(left) == len(right) == 1 and (counts[left[0]] == counts[left[0]].max()).sum() < 5:
+                    tops[left[0]] = counts[right[0]].max() + limit
+    return found, tops
+
+
+def _inequality(left: list[str], right: list[str], limit: int) -> str:
+    if not left or not right:
+        return f"{' + '.join(left)} <= {limit}" if left else f"{' + '.join(right)} >= {-limit}"
+    if limit in (0, -1):
+        return f"{' + '.join(left)} {'<' if limit else '<='} {' + '.join(right)}"
+    return f"{' + '.join(left)} <= {' + '.join(right)} {'+' if limit > 0 else '-'} {abs(limit)}"

@@ -1,0 +1,1 @@
+"""The loop: which policies to ask the calculator for, and when to stop."""

@@ -1,0 +1,173 @@
+"""Fit, score, ask, repeat. All state is in the run folder, so every step can be interrupted and resumed."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from gpmigrate.arrays import Ints, among, without
+from gpmigrate.calculators.runner import Runner
+from gpmigrate.certification.domain import DomainCertifier
+from gpmigrate.certification.records import Certificate, Scope
+from gpmigrate.errors import BudgetError
+from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
+from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
+from gpmigrate.learning.risk import Surprises
+from gpmigrate.learning.survey import challenges, first_design, open_probes
+from gpmigrate.run import Answers, Run
+from gpmigrate.surrogates.base import Estimate
+from gpmigrate.surrogates.predictor import Predictor
+from gpmigrate.tariff.axes import Axes
+from gpmigrate.tariff.regions import weak_region
+
+_MAX_SURVEY = 1_200  # calls, the first design included
+_LEAST_ANSWERS = 5
+_LEAST_BATCH = 30
+_LARGEST_BATCH = 1_500
+_LARGEST = 1e30  # JSON has no infinity
+
+
+class _Stream(IntEnum):
+    DESIGN = 1
+    SURVEY = 2
+    BATCH = 3
+    HUNT = 4
+
+
+class Loop:
+    def __init__(self, run: Run, device: str, limit: int | None, on_progress: Listener) -> None:
+        self._run, self._tariff, self._ledger, self._device = run, run.tariff, run.ledger, device
+        self._axes, self._limit, self._on_progress = Axes(run.tariff), limit, on_progress
+        self.runner = Runner(run, limit, lambda _: self._report("asking the calculator"))
+        stored = run.model()
+        self._predictor = Predictor.load(run, device) if stored else None
+        self._notes = Notes.model_validate(stored.notes if stored else {})
+
+    @property
+    def predictor(self) -> Predictor:
+        assert self._predictor
+        return self._predictor
+
+    def _report(self, activity: str, finished: Round | None = None) -> None:
+        self._on_progress(Progress(activity, self.runner.spent, self._limit, finished))
+
+    def _rng(self, stream: _Stream, step: int) -> np.random.Generator:
+        return np.random.default_rng([self._run.setup.seed, stream, step])
+
+    def _ask(self, levels: Ints) -> None:
+        """Earlier proposals go first: they are what an interrupted run was waiting for."""
+        self._ledger.propose(self.runner.unpaid(levels)[: self.runner.left], "learning")
+        self.runner.buy(self._ledger.waiting()[: self.runner.left], "learning")
+
+    def start(self) -> None:
+        """Buy the first design and the survey, unless rows were given, and fit the first model."""
+        if self._predictor:
+            return
+        if self._run.setup.data_sha256 is None and not self._ledger.calls().learning:
+            self._ask(first_design(self._tariff.domain, self._rng(_Stream.DESIGN, 0)))
+            while self.runner.left and self._ledger.answered() < _MAX_SURVEY:
+                levels, outputs = self._ledger.answers()
+                probes = open_probes(self._axes, levels, outputs, self._rng(_Stream.SURVEY, len(levels)))
+                if not len(probes):
+                    break
+                self._ask(probes[: _MAX_SURVEY - len(levels)])
+        if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
+            raise BudgetError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
+        self._refit()
+
+    def _refit(self) -> None:
+        self._report("fitting")
+        answers, domain = self._ledger.answers(), self._tariff.domain
+        model = self._predictor.model if self._predictor else Predictor.untrained(self._run, self._device)
+        notes = Notes(rounds=self._notes.rounds)
+        unseen = None
+        if self._predictor:
+            new = ~among(answers.levels, model.trained)
+            levels, truth = answers.levels[new], answers.outputs[new]
+            estimate = Estimate(model.predict(levels), model.variance(levels))
+            unseen = levels, self._tariff.excess(estimate.mean, truth)
+            surprises = Surprises.of(self._tariff, levels, truth, estimate)
+            notes.batch_error = min(float(unseen[1].max()), _LARGEST)
+            notes.surprise_levels, notes.surprise_sizes = surprises.levels.tolist(), surprises.sizes.tolist()
+        is_last = not self.runner.left or not self._tariff.calculator or len(answers.levels) >= domain.count
+        self._ledger.mark_learned()
+        model.fit(*answers, final=is_last)
+        # Answers that the model still misses matter as much as fresh ones.
+        own = model.predict(answers.levels) if unseen else model.leave_one_out().mean
+        levels, excess = answers.levels, self._tariff.excess(own, answers.outputs)
+        if unseen:
+            excess[new] = np.maximum(excess[new], unseen[1])
+        outputs = {
+            name: OutputState(worst=min(errors.max(), _LARGEST), region=weak_region(domain, levels, errors, levels))
+            for name, errors in zip(self._tariff.outputs, excess.T, strict=True)
+        }
+        notes.rounds.append(
+            Round(number=len(notes.rounds), answers=len(levels), calls=self.runner.spent, outputs=outputs)
+        )
+        self._predictor, self._notes = Predictor.store(self._run, model, notes.model_dump()), notes
+        self._report("fitted", notes.rounds[-1])
+
+    def _situation(self, stream: _Stream, least: int = 0) -> Situation:
+        model, paid = self.predictor.model, self._ledger.answers().levels
+        trained = Answers(model.trained, self._ledger.look_up(model.trained))
+        recent = np.array(self._notes.surprise_levels, dtype=np.int64).reshape(-1, paid.shape[1])
+        surprises = Surprises.of(self._tariff, *trained, model.leave_one_out())
+        surprises = surprises.joined(Surprises(recent, np.array(self._notes.surprise_sizes)))
+        return Situation(model, self._axes, paid, surprises, self._rng(stream, len(paid)), least)
+
+    def hunt(self, count: int) -> Ints:
+        self._report("choosing policies that may fail")
+        return hunt(self._situation(_Stream.HUNT), count)
+
+    def certifier(self) -> DomainCertifier:
+        return DomainCertifier(self._run, self.predictor, self.runner)
+
+    def refine(self, acquisition: str) -> Certificate | None:
+        """Run until a certificate passes or nothing more can be bought."""
+        self.start()
+        if (certificate := self.certifier().existing("exhaustive", "sampled")) and certificate.certified:
+            return certificate
+        nothing = np.zeros((0, len(self._tariff.domain.names)), dtype=np.int64)
+        while True:
+            if not self._interrupted_attempt():
+                self._ask(nothing)
+                if self._ledger.answered() > len(self.predictor.model.trained):
+                    self._refit()
+            certifier = self.certifier()
+            scope = self._interrupted_attempt() or certifier.affordable(self.runner.left)
+            if scope == "exhaustive" and not certifier.cost(scope):
+                return certifier.existing(scope) or certifier.attempt(scope, self.hunt, end_early=False)
+            # Calls that a batch may take without making a sampled certificate unaffordable.
+            spare = self.runner.left - certifier.cost(scope) if scope == "sampled" else self.runner.left
+            is_promising = self._notes.batch_error is not None and self._notes.batch_error <= 1
+            is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
+            if scope and is_due and not certifier.known_misses():
+                if certificate := certifier.attempt(scope, self.hunt, end_early=True):
+                    return certificate
+            elif self.runner.left:
+                self._report("choosing policies")
+                most = spare if spare >= _LEAST_BATCH else self.runner.left
+                if not len(batch := self._batch(acquisition, most, is_promising)):
+                    return None
+                self._ask(batch)
+            else:
+                return None
+
+    def _interrupted_attempt(self) -> Scope | None:
+        """The scope of an attempt that this model began, and that can still be paid for and pass."""
+        certifier = self.certifier()
+        for attempt in certifier.attempts.of(self.predictor.sha256, "exhaustive", "sampled"):
+            if attempt.outcome == "open" and certifier.cost(attempt.scope) <= self.runner.left:
+                return None if certifier.known_misses() else attempt.scope
+        return None
+
+    def _batch(self, acquisition: str, most: int, is_promising: bool) -> Ints:
+        """Batches grow with the answers, and faster while the model is far off: each round costs a fit."""
+        answers = len(self.predictor.model.trained)
+        growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else 0.2
+        count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_BATCH, most)
+        least = count if is_promising else max(_LEAST_BATCH, answers // 20)
+        now, known = self._situation(_Stream.BATCH, least), self._ledger.answers()
+        worst = now.surprises.levels[np.argsort(-now.surprises.sizes)[:2]]
+        probes = np.vstack([challenges(self._axes, *known, worst, now.rng), open_probes(self._axes, *known, now.rng)])
+        probes = without(probes, now.paid)[: count // 4]
+        return np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])

@@ -1,0 +1,47 @@
+"""What the loop reports and remembers about each round."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+
+class OutputState(BaseModel):
+    worst: float  # in tolerances
+    region: str | None  # where the misses lie, if there are any
+
+
+class Round(BaseModel):
+    """Errors are on answers that the model had not seen: the last batch, or each answer left out in turn."""
+
+    number: int
+    answers: int
+    calls: int
+    outputs: dict[str, OutputState]
+
+    @property
+    def worst(self) -> float:
+        return max(state.worst for state in self.outputs.values())
+
+
+class Notes(BaseModel):
+    rounds: list[Round] = []
+    batch_error: float | None = None  # the last batch's worst error before it was learned, in tolerances
+    surprise_levels: list[list[int]] = []
+    surprise_sizes: list[float] = []
+
+
+class Progress(NamedTuple):
+    """Something is under way: `done` of `total` calls or rows. `round` is set when one has ended."""
+
+    activity: str
+    done: int
+    total: int | None
+    round: Round | None = None
+
+
+Listener = Callable[[Progress], None]
+
+
+def unheard(progress: Progress) -> None:
+    """The listener of a caller who wants no progress."""

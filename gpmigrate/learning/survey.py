@@ -1,0 +1,50 @@
+"""The first calls: a design that reaches the edges, and probes that test which moves change an output."""
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints, among, distinct, without
+from gpmigrate.surrogates.findings import find, informative
+from gpmigrate.tariff import Domain
+from gpmigrate.tariff.axes import Axes, Weights
+
+_TRIES = 60
+
+
+def first_design(domain: Domain, rng: np.random.Generator) -> Ints:
+    size = min(40 + 40 * int((domain.sizes > 1).sum()), 600)
+    if domain.count <= size:
+        return rng.permutation(domain.enumerate())
+    edges = distinct(domain.edges(size // 4, rng))
+    return rng.permutation(distinct(np.vstack([edges, domain.sample(5 * size, rng)]))[:size])
+
+
+def open_probes(axes: Axes, levels: Ints, answers: Floats, rng: np.random.Generator) -> Ints:
+    """One more policy for each move that the answers have neither confirmed nor refuted."""
+    starts: dict[Weights, Ints] = {}
+    for values in answers.T:
+        if (useful := informative(values)).any():
+            for move in find(axes, levels, values).untested:
+                shared = among(levels, starts[move]) & useful if move in starts else useful
+                starts[move] = levels[shared if shared.any() else useful]
+    probes = [without(moved(axes.tariff.domain, rows, move, rng), levels)[:1] for move, rows in starts.items()]
+    return distinct(np.vstack([levels[:0], *probes]))
+
+
+def challenges(axes: Axes, levels: Ints, answers: Floats, misses: Ints, rng: np.random.Generator) -> Ints:
+    """Repeats each confirmed move from policies that the model missed: if a finding is wrong, then there."""
+    moves = sorted({move for values in answers.T for move in find(axes, levels, values).invariant})
+    probes = [moved(axes.tariff.domain, miss[None], move, rng)[:1] for miss in misses for move in moves]
+    return np.vstack([levels[:0], *probes])
+
+
+def moved(domain: Domain, starts: Ints, move: Weights, rng: np.random.Generator) -> Ints:
+    """Policies of the domain that lie a random distance along the move from some of the starts."""
+    levels = starts[rng.integers(len(starts), size=_TRIES)]
+    (first, _), *others = move
+    spec, before = domain.inputs[first], levels[:, first].copy()
+    levels[:, first] = (before + rng.integers(1, spec.size, size=_TRIES)) % spec.size
+    distance = spec.numbers(levels[:, first]) - spec.numbers(before)
+    for column, sign in others:
+        other = domain.inputs[column]
+        levels[:, column] = other.levels(other.numbers(levels[:, column]) + sign * distance)
+    return levels[domain.contains(levels)]

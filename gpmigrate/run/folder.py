@@ -1,0 +1,169 @@
+"""The files of a run. `docs/run-folder.md` describes the format."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from gpmigrate.errors import InputError
+from gpmigrate.run.ledger import Ledger
+from gpmigrate.storage import replacing
+from gpmigrate.tariff import Tariff, parse_tariff
+
+FORMAT = 1
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Setup(BaseModel):
+    """What `fit` was given. It never changes."""
+
+    format: int = FORMAT
+    tariff_sha256: str
+    tariff_paths: list[str]  # from the run folder, and in full: either may have moved
+    parameters: dict[str, Any]
+    parameter_files: dict[str, str]  # the SHA-256 of the file that a parameter names
+    data_sha256: str | None
+    model: str
+    hyperparameters: dict[str, Any]
+    seed: int
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The setup without its paths: a file may move, as long as its content stays."""
+        return self.model_dump(exclude={"tariff_paths"}) | {"parameters": self.parameters_sha256}
+
+    @property
+    def parameters_sha256(self) -> str:
+        return sha256(json.dumps(self.parameters | self.parameter_files, sort_keys=True).encode())
+
+
+class StoredModel(BaseModel):
+    weights_sha256: str
+    data: dict[str, Any]
+    notes: dict[str, Any]  # the loop's state, stored with the model so that the two always agree
+
+    @property
+    def sha256(self) -> str:
+        return sha256(json.dumps([self.weights_sha256, self.data], sort_keys=True).encode())
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not Run.exists(path):
+            raise InputError(f"There is no run in {path}. Start one with `gpmigrate fit`, or name it with --run.")
+        self.setup = self.read("run.json", Setup)
+        if self.setup.format > FORMAT:
+            raise InputError(f"{path} was written by a newer gpmigrate. Upgrade to open it.")
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        return (path / "run.json").is_file()
+
+    @staticmethod
+    def create(path: Path, setup: Setup) -> "Run":
+        """The caller holds the lock."""
+        if others := [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]:
+            raise InputError(f"{path} already holds other files, such as {min(others)}. Name a new folder with --run.")
+        with replacing(path / "run.json") as temporary:
+            temporary.write_text(setup.model_dump_json(indent=1), encoding="utf-8")
+        return Run(path)
+
+    def furnish(self, tariff: Tariff) -> None:
+        """Write whichever of the first files are missing, so that an interrupted start can be repeated."""
+        if not (self.path / "tariff.toml").exists():
+            with replacing(self.path / "tariff.toml") as temporary:
+                temporary.write_bytes(tariff.text.encode())
+        self.ledger.create()
+
+    def discard_if_empty(self) -> bool:
+        """A run whose calculator never answered holds nothing worth keeping, and may be set up anew."""
+        if (self.path / "ledger.sqlite").exists() and len(self.ledger.answers().levels):
+            return False
+        for name in ("ledger.sqlite", "tariff.toml", "run.json"):
+            (self.path / name).unlink(missing_ok=True)
+        return True
+
+    @staticmethod
+    @contextmanager
+    def lock(path: Path, *, create: bool = False) -> Iterator[None]:
+        if create:
+            path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another gpmigrate process is working on {path}. Wait for it to finish.") from None
+        with lock:
+            yield
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        text = self._checked("tariff.toml", self.setup.tariff_sha256).decode()
+        paths = [(self.path.resolve() / path).resolve() for path in self.setup.tariff_paths]
+        return parse_tariff(text, next(filter(Path.is_file, paths), paths[-1]), self.setup.parameters)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path / "ledger.sqlite", self.tariff)
+
+    def _damaged(self, name: str, how: str) -> InputError:
+        remedy = "Restore it from a backup"
+        if name.startswith("model"):
+            remedy += f", or delete {self.path / 'model.json'} and run `gpmigrate refine` to refit on the kept answers"
+        return InputError(f"{self.path / name} {how}. {remedy}.")
+
+    def _checked(self, name: str, expected: str) -> bytes:
+        if not (self.path / name).is_file():
+            raise self._damaged(name, "is missing")
+        content = (self.path / name).read_bytes()
+        if sha256(content) != expected:
+            raise self._damaged(name, "has changed since the run wrote it")
+        return content
+
+    def read(self, name: str, kind: type[Record]) -> Record:
+        try:
+            return kind.model_validate_json((self.path / name).read_bytes())
+        except ValidationError:
+            raise self._damaged(name, "is damaged") from None
+
+    def write(self, name: str, record: BaseModel, indent: int | None = 1) -> None:
+        (self.path / name).parent.mkdir(exist_ok=True)
+        with replacing(self.path / name) as temporary:
+            temporary.write_text(record.model_dump_json(indent=indent), encoding="utf-8")
+
+    def model(self) -> StoredModel | None:
+        return self.read("model.json", StoredModel) if (self.path / "model.json").exists() else None
+
+    def require_model(self) -> StoredModel:
+        if model := self.model():
+            return model
+        raise InputError(f"{self.path} has no model yet. Repeat `gpmigrate fit` to finish it.")
+
+    def read_weights(self, model: StoredModel) -> bytes:
+        return self._checked(_weights_name(model), model.weights_sha256)
+
+    def store_model(self, data: dict[str, Any], weights: bytes, notes: dict[str, Any]) -> str:
+        """The manifest is replaced in one step, after the weights that it names are on disk."""
+        model = StoredModel(weights_sha256=sha256(weights), data=data, notes=notes)
+        with replacing(self.path / _weights_name(model)) as temporary:
+            temporary.write_bytes(weights)
+        self.write("model.json", model, indent=None)
+        for old in self.path.glob("model-*.safetensors"):
+            if old.name != _weights_name(model):
+                old.unlink()
+        return self.require_model().sha256
+
+
+def _weights_name(model: StoredModel) -> str:
+    return f"model-{sha256(model.weights_sha256.encode())[:12]}.safetensors"

@@ -1,0 +1,1 @@
+"""Surrogates: one protocol, a registry, and the frozen predictor that is certified and served."""

@@ -1,0 +1,1 @@
+"""The default surrogate. `docs/surrogates.md` describes the method."""

@@ -1,0 +1,249 @@
+"""Chooses the blocks that would raise the evidence most."""
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpmigrate.surrogates.auto.basis import Basis, Block, Side
+from gpmigrate.surrogates.auto.ratio import JITTER, SPRING, System, totals
+from gpmigrate.surrogates.linalg import gram
+
+MAX_WEIGHTS = 4_000
+_MAX_BLOCK = 400
+_MAX_ORDER = 6
+MAX_DEPTH = 4
+_SCREENED = 8_000  # functions that get a cheap score in one pass
+_SHORTLIST = 900  # functions that get an exact one
+_SKETCHES = 12
+_MAX_PRIOR = 1.0
+
+# Prices, in log evidence.
+_BLOCK_PRICE = 5.0  # above what the best of a thousand useless blocks gains by chance
+_DIMENSION_PRICE = 4.0
+_DOUBT_PRICE = 25.0
+# Prices for each answer: a mimic explains a share of the misfit, and so gains in proportion to the data.
+_CROSSING_RATE = 0.01
+_DOUBT_RATE = 0.05
+# Blocks that gain less than these shares of a pass's best block wait for the next pass.
+_NEW_FAMILY_SHARE = 0.05
+_FAMILIAR_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Space:
+    """The dimensions that each side may use. `doubted` ones contradict the survey, and are tried last."""
+
+    dimensions: Mapping[int, list[int]]
+    doubted: set[int]
+
+    @property
+    def all(self) -> set[int]:
+        return {number for numbers in self.dimensions.values() for number in numbers}
+
+
+def closure(basis: Basis, priors: dict[Block, float]) -> dict[Block, float]:
+    """The blocks together with every smoother block below them."""
+    closed, waiting = dict(priors), list(priors)
+    while waiting:
+        block = waiting.pop()
+        for lower in basis.lower(block):
+            if closed.get(lower, 0.0) < closed[block]:
+                closed[lower] = closed[block]
+                waiting.append(lower)
+    return closed
+
+
+class Growth:
+    """One choice of new blocks.
+
+    A block's *family* is the set of its dimensions, contexts aside. Almost any family can mimic the smooth
+    part of an output, and would then hide the true one. So new families are dear, and familiar ones cheap.
+    """
+
+    def __init__(self, system: System, space: Space, depth: int, rng: np.random.Generator) -> None:
+        self._system, self._basis, self._space, self._depth, self._rng = (
+            system,
+            system.basis,
+            space,
+            depth,
+            rng,
+        )
+        self._present = set(system.blocks)
+        self._used = {number for block in system.blocks for number, _ in block.bands}
+        self._hidden = space.doubted - self._used if depth < 3 else set()
+        self._contexts = {n for n, dimension in enumerate(self._basis.dimensions) if dimension.is_context}
+        self._families = {self._family(block) for block in system.blocks}
+
+    def _family(self, block: Block) -> tuple[int, ...]:
+        return tuple(number for number, _ in block.bands if number not in self._contexts)
+
+    def _involvement(self, block: Block) -> int:
+        """The depth at which a block is first tried: 0 for one table, more for each dimension crossed with it."""
+        family = self._family(block)
+        splits = sum(self._basis.dimensions[n].is_condition for n, _ in block.bands if n not in self._used)
+        if family in self._families:
+            return splits
+        derived = sum(self._basis.dimensions[number].is_derived for number in family)
+        return min(splits + len(family) - 1 + 2 * max(derived - 1, 0), MAX_DEPTH)
+
+    def _neighbours(self) -> list[Block]:
+        """Blocks one step from the present ones; those whose smoother blocks are all present come first."""
+        basis, dimensions = self._basis, self._basis.dimensions
+        sides = {s: [n for n in numbers if n not in self._hidden] for s, numbers in self._space.dimensions.items()}
+        found = {Block(side) for side in sides if side == Side.OFFSET}
+        for side, numbers in sides.items():
+            found.update(
+                Block(side, ((n, band + 1),)) for n in numbers for band in range(min(6, dimensions[n].band_count))
+            )
+        partners = {s: [n for n in sides[s] if n in self._used or not dimensions[n].is_derived] for s in sides}
+        for block in self._present:
+            bands = dict(block.bands)
+            for number in partners.get(block.side, []):
+                band = bands.get(number, 0)
+                last = min(band + (3 if band >= 4 else 1), dimensions[number].band_count)
+                found.update(block.with_band(number, higher + 1) for higher in range(band, last))
+            if block.side <= Side.DENOMINATOR and Side.DENOMINATOR in sides:
+                found.add(Block(1 - block.side, block.bands))
+        blocks = sorted(
+            block
+            for block in found - self._present
+            if len(block.bands) <= _MAX_ORDER
+            and self._involvement(block) <= self._depth
+            and basis.size(block) <= _MAX_BLOCK
+        )
+        gaps = np.array([sum(lower not in self._present for lower in basis.lower(block)) for block in blocks])
+        order = np.argsort(self._rng.exponential(size=len(blocks)) * 8.0**gaps)
+        return self._first([blocks[i] for i in order], _SCREENED)
+
+    def _first(self, blocks: list[Block], functions: int) -> list[Block]:
+        return sorted(block for block, part in self._basis.parts(blocks).items() if part.stop <= functions)
+
+    def _evaluate(self, blocks: list[Block]) -> tuple[Tensor, Tensor, slice, Tensor]:
+        """New functions' design rows, their barrier rows and where those stand, and the objective's slope."""
+        system = self._system
+        design = system.features(blocks)
+        sides = self._basis.sides(blocks)
+        barrier = design[sides[Side.DENOMINATOR]] / system.denominator
+        for side, factor in zip(sides, system.factors, strict=True):
+            design[side] *= factor
+        slope = design @ self._pull
+        slope[sides[Side.DENOMINATOR]] += barrier @ self._push
+        return design, barrier, sides[Side.DENOMINATOR], slope
+
+    def _shortlist(self, blocks: list[Block]) -> list[Block]:
+        """The blocks whose slope most exceeds their slopes on residuals simulated from the model."""
+        system = self._system
+        draw = self._basis.tensor(self._rng.standard_normal((system.rows + len(system.w), _SKETCHES)))
+        noise, prior = (
+            draw[: system.rows] / system.level**0.5,
+            draw[system.rows :] * system.ridge.sqrt()[:, None],
+        )
+        fitted = system.design.T @ torch.cholesky_solve(system.design @ noise + prior, system.factor)
+        simulated = noise - fitted / system.level
+        ratios = []
+        for start in range(0, len(blocks), 40):
+            parts = self._basis.parts(blocks[start : start + 40])
+            design, _, _, slope = self._evaluate(list(parts))
+            chance = (design @ simulated).square().mean(dim=1)
+            ratios.append(totals(slope**2, parts) / (totals(chance, parts) + 1e-300))
+        ratio = np.maximum(np.concatenate(ratios), 1.0)
+        gains = np.array([self._basis.size(block) for block in blocks]) / 2 * (ratio - 1 - np.log(ratio))
+        gains /= [1 if self._family(block) in self._families else 4 for block in blocks]
+        ranked = [blocks[i] for i in np.argsort(-gains)[: min(400, int((gains > 1).sum()))]]
+        return self._first(ranked, max(_SHORTLIST, len(system.w) // 2))
+
+    def _exact(self, blocks: list[Block]) -> "_Choice":
+        system = self._system
+        design, barrier, below, slope = self._evaluate(blocks)
+        cross = system.design @ design.T / system.level
+        cross[system.below, below] += system.barrier_curvature(system.barrier, barrier)
+        curvature = gram(design) / system.level
+        curvature[below, below] += system.barrier_curvature(barrier, barrier)
+        floor = 100 * JITTER * curvature.diagonal() + 1e-300
+        curvature -= gram(torch.linalg.solve_triangular(system.factor, cross, upper=False).T)
+        # What is left is small and sequential, which suits the host better than any device.
+        return _Choice(curvature.cpu().numpy(), slope.cpu().numpy(), floor.cpu().numpy(), system.rows)
+
+    def _price(self, block: Block) -> float:
+        new = {number for number, _ in block.bands} - self._used
+        gaps = {lower: 1.0 for lower in self._basis.lower(block) if lower not in self._present}
+        missing = sum(1 + 0.3 * self._basis.size(b) for b in closure(self._basis, gaps).keys() - self._present)
+        novelty = _DIMENSION_PRICE * len(new) + (_DOUBT_PRICE + _DOUBT_RATE * self._system.rows) * len(
+            new & self._space.doubted
+        )
+        return _BLOCK_PRICE + missing + novelty + _CROSSING_RATE * self._system.rows * self._involvement(block)
+
+    def choose(self) -> dict[Block, float]:
+        """The blocks worth adding, each with its best prior variance."""
+        system = self._system
+        # Slopes are taken one Newton step on, or a block would get credit for what present ones can do.
+        step = system.newton_step()
+        self._pull = system.residuals(system.w - step) / -system.level
+        change = system.relative_denominator(step)
+        self._push = 1 / system.relative_denominator(system.w) + change + SPRING * change.mean()
+        room = MAX_WEIGHTS - len(system.w)
+        blocks = self._neighbours() if room > 0 else []
+        blocks = blocks and self._shortlist(blocks)
+        if not blocks:
+            return {}
+        choice, parts = self._exact(blocks), self._basis.parts(blocks)
+        added: dict[Block, float] = {}
+        best = 0.0
+        for _ in range(2):  # a block may pay only once others are in
+            queue = sorted((self._price(b) - choice.gain(parts[b])[0], b) for b in blocks if b not in added)
+            while queue and -queue[0][0] > _FAMILIAR_SHARE * best and room > 0:
+                block = heapq.heappop(queue)[1]
+                gain, prior = choice.gain(parts[block])
+                profit = gain - self._price(block)
+                if queue and profit < -0.9 * queue[0][0]:
+                    heapq.heappush(queue, (-profit, block))
+                elif profit > best * (_FAMILIAR_SHARE if self._family(block) in self._families else _NEW_FAMILY_SHARE):
+                    choice.take(parts[block], prior)
+                    added[block], best = prior, max(best, profit)
+                    new = closure(self._basis, {block: 1.0}).keys() - self._present
+                    room -= sum(map(self._basis.size, new))
+                    self._present |= new
+                    self._used |= {number for number, _ in block.bands}
+                    self._families |= {self._family(block) for block in new}
+        return added
+
+
+class _Choice:
+    """The evidence that shortlisted blocks would add, given those already taken."""
+
+    _GRID = np.logspace(-1.5, 5, 27)
+
+    def __init__(self, curvature: np.ndarray, slope: np.ndarray, floor: np.ndarray, rows: int) -> None:
+        self._curvature, self._slope, self._floor = curvature + np.diag(floor), slope, floor
+        self._taken = np.empty_like(curvature)
+        self._count = 0
+        self._rows = self._misfit = float(rows)
+
+    def _remaining(self, part: slice, against: slice) -> np.ndarray:
+        taken = self._taken[: self._count]
+        return np.asarray(self._curvature[part, against] - taken[:, part].T @ taken[:, against])
+
+    def gain(self, part: slice) -> tuple[float, float]:
+        """The gain at the block's best prior variance, and that variance."""
+        strengths, directions = np.linalg.eigh(self._remaining(part, part))
+        if strengths[0] <= self._floor[part].min() / 2:  # nothing but rounding error is left of it
+            return 0.0, 0.0
+        priors = np.minimum(self._GRID[:, None] / strengths.mean(), _MAX_PRIOR)
+        explained = ((self._slope[part] @ directions) ** 2 * priors / (1 + priors * strengths)).sum(axis=1)
+        # The noise level is refitted too, so a gain counts relative to the misfit that is left.
+        share = np.minimum(explained / self._misfit, 0.999)
+        gains = -self._rows / 2 * np.log1p(-share) - np.log1p(priors * strengths).sum(axis=1) / 2
+        return float(gains.max()), float(priors[gains.argmax(), 0])
+
+    def take(self, part: slice, prior: float) -> None:
+        strengths, directions = np.linalg.eigh(self._remaining(part, part))
+        whiten = (directions / np.sqrt(np.maximum(strengths, 0) + 1 / prior)).T
+        link, pull = whiten @ self._remaining(part, slice(None)), whiten @ self._slope[part]
+        self._slope = self._slope - pull @ link
+        self._misfit = max(self._misfit - pull @ pull, 0.02 * self._rows)
+        self._taken[self._count : self._count + len(link)] = link
+        self._count += len(link)

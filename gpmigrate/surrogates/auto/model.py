@@ -1,0 +1,123 @@
+"""`auto`: models the outputs in the tariff file's order, so that each can build on those before it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.surrogates.auto.describe import Description
+from gpmigrate.surrogates.auto.output import Known, OutputModel
+from gpmigrate.surrogates.auto.smooth import AutoSettings
+from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
+from gpmigrate.tariff import Tariff
+from gpmigrate.tariff.axes import Axes
+
+
+class Auto:
+    settings_type: ClassVar[type[Settings]] = AutoSettings
+
+    def __init__(self, tariff: Tariff, settings: AutoSettings, seed: int, device: torch.device) -> None:
+        self.tariff, self.device, self._seed = tariff, device, seed
+        self._axes = Axes(tariff)
+        self._models = [OutputModel(self._axes, index, settings, device) for index in range(len(tariff.outputs))]
+        self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
+
+    def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
+        self.trained, self._answers = levels, answers
+        known = Known(levels, {}, {})
+        for model in self._models:
+            model.survey(levels, answers)
+            links = [index for index in known.rates if self._may_build_on(model, self._models[index])]
+            model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
+            model.predict(known)
+
+    def _may_build_on(self, model: OutputModel, earlier: OutputModel) -> bool:
+        """Not on an output that moves where this one holds still, nor on a twin, whose errors it would magnify."""
+        if not set(model.findings.invariant) <= set(earlier.findings.invariant):
+            return False
+        line = np.column_stack([np.ones(len(self._answers)), self._answers[:, earlier.index]])
+        y = self._answers[:, model.index]
+        return bool(np.abs(line @ np.linalg.lstsq(line, y)[0] - y).max() > 1e-6 * np.ptp(y))
+
+    def _known(self, levels: Ints) -> Known:
+        known = Known(levels, {}, {})
+        for model in self._models:
+            model.predict(known)
+        return known
+
+    def predict(self, levels: Ints) -> Floats:
+        return np.array(list(self._known(levels).outputs.values())).T
+
+    def _slopes(self, model: OutputModel, known: Known) -> Iterator[tuple[int, Floats]]:
+        """How far the output moves with each earlier one that it is built on."""
+        for parent in model.parents:
+            moved = Known(known.levels, dict(known.outputs), dict(known.rates))
+            step = 1e-7 * (np.abs(known.outputs[parent]) + 1e-3 * self._answers[:, parent].std() + 1e-100)
+            moved.outputs[parent] = known.outputs[parent] + step
+            if (smooth := self._models[parent].smooth) and smooth.ratio:
+                moved.rates[parent] = known.rates[parent] + step / smooth.ratio.slope_in_rate(known.rows)
+            model.predict(moved)
+            yield parent, (moved.outputs[model.index] - known.outputs[model.index]) / step
+
+    def variance(self, levels: Ints) -> Floats:
+        known = self._known(levels)
+        variances = np.zeros((len(levels), len(self._models)))
+        for model, variance in zip(self._models, variances.T, strict=True):
+            served, variance[:] = model.uncertainty(known)
+            if model.smooth and len(served):
+                variance[served] += model.smooth.chosen.variance(known.rows.take(served))
+            for parent, slope in self._slopes(model, known):
+                variance += variances[:, parent] * slope**2
+        return variances
+
+    def covariances(self, levels: Ints) -> list[Tensor]:
+        known = self._known(levels)
+        covariances: list[Tensor] = []
+        for model in self._models:
+            served, doubt = model.uncertainty(known)
+            covariance = torch.diag(torch.as_tensor(doubt, device=self.device))
+            if model.smooth and len(served):
+                index = torch.as_tensor(served, device=self.device)
+                covariance[index[:, None], index] += model.smooth.chosen.covariance(known.rows.take(served))
+            for parent, slope in self._slopes(model, known):
+                along = torch.as_tensor(slope, device=self.device)
+                covariance += covariances[parent] * torch.outer(along, along)
+            covariances.append(covariance)
+        return covariances
+
+    def leave_one_out(self) -> Estimate:
+        known = self._known(self.trained)
+        mean = np.array(list(known.outputs.values())).T
+        variance = np.zeros_like(mean)
+        for model in self._models:
+            if model.smooth:
+                served = np.isin(model.trained, model.uncertainty(known)[0])
+                for into, part in zip((mean, variance), model.smooth.chosen.leave_one_out(), strict=True):
+                    into[model.trained[served], model.index] = part[served]
+            for parent, slope in self._slopes(model, known):
+                variance[:, model.index] += variance[:, parent] * slope**2
+        return Estimate(mean, variance)
+
+    def explain(self) -> dict[str, list[str]]:
+        return {
+            name: Description(self._axes, self._models, i).statements() for i, name in enumerate(self.tariff.outputs)
+        }
+
+    def save(self) -> State:
+        outputs = []
+        tensors = {"levels": torch.from_numpy(self.trained), "answers": torch.from_numpy(self._answers)}
+        for model in self._models:
+            data, own = model.save()
+            outputs.append(data)
+            tensors |= nest(str(model.index), own)
+        return {"outputs": outputs}, tensors
+
+    def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self.trained, self._answers = tensors["levels"].numpy(), tensors["answers"].numpy()
+        known = Known(self.trained, {}, {})
+        for model, own in zip(self._models, data["outputs"], strict=True):
+            model.load(known, self._answers, own, unnest(str(model.index), tensors))
+            model.predict(known)

@@ -1,0 +1,94 @@
+"""Finds simple formulas that many answers follow exactly: constants, and lines in earlier outputs."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gpmigrate.arrays import Bools, Floats
+from gpmigrate.surrogates.findings import plateaus
+
+_TRIALS = 150
+_MAX_LINES = 16
+_LEAST_SUPPORT = 6
+_DERIVED_SHARE = 0.9
+
+
+class Ingredients(NamedTuple):
+    """What a formula may be made of: 1, then the amounts, then the earlier outputs."""
+
+    values: Floats  # [policy, ingredient]
+    rounding: Floats  # the most that rounding has moved each
+    units: Floats  # [policy, ingredient]: how far off its prediction may be
+    amounts: int
+
+
+def find_pieces(made_of: Ingredients, y: Floats, rounding: float, units: Floats, rng: np.random.Generator) -> Floats:
+    """The formulas, as [formula, ingredient]. Lines count only where they explain nearly every answer."""
+    width = made_of.values.shape[1]
+    # An output that scales with an amount repeats its extreme at that amount's limit, which is no regime.
+    amounts = made_of.values[:, 1 : 1 + made_of.amounts]
+    levels = [v for v in plateaus(y) if not made_of.amounts or len(np.unique(amounts[y == v], axis=0)) > 2]
+    constants = np.outer(levels, np.eye(width)[0])
+    pieces = constants
+    while len(pieces) < len(constants) + _MAX_LINES:
+        left = ~fitting(pieces, made_of, y, rounding).any(axis=1)
+        rest = made_of._replace(values=made_of.values[left], units=made_of.units[left])
+        line = _best_line(rest, y[left], rounding, units[left], rng)
+        if line is None:
+            break
+        pieces = np.vstack([pieces, line])
+    fits = fitting(pieces, made_of, y, rounding)
+    varying = ~fits[:, : len(constants)].any(axis=1)
+    return pieces if fits[varying].any(axis=1).sum() >= _DERIVED_SHARE * varying.sum() else constants
+
+
+def fitting(pieces: Floats, made_of: Ingredients, y: Floats, rounding: float, slack: float = 1.1) -> Bools:
+    """Which answers each formula gives up to rounding, as [policy, formula]."""
+    is_line = pieces[:, 1:].any(axis=1)
+    allowed = slack * (rounding + np.abs(pieces) @ made_of.rounding) + 1e-10 * np.abs(y)[:, None]
+    return np.asarray(np.abs(made_of.values @ pieces.T - y[:, None]) <= allowed * is_line)
+
+
+def _best_line(
+    made_of: Ingredients, y: Floats, rounding: float, units: Floats, rng: np.random.Generator
+) -> Floats | None:
+    """RANSAC over lines in one earlier output, one amount, or both."""
+    width = made_of.values.shape[1]
+    best, most = None, max(_LEAST_SUPPORT, 0.05 * len(y)) - 1
+    amounts, outputs = range(1, 1 + made_of.amounts), range(1 + made_of.amounts, width)
+    for amount, output in product([0, *amounts], [0, *outputs]):
+        used = sorted({0, amount, output})
+        if len(used) == 1 or len(y) < _LEAST_SUPPORT:
+            continue
+        picks = rng.integers(len(y), size=(_TRIALS, len(used)))
+        trials = np.zeros((_TRIALS, width))
+        trials[:, used] = (np.linalg.pinv(made_of.values[:, used][picks]) @ y[picks][..., None])[..., 0]
+        line = trials[fitting(trials, made_of, y, rounding, slack=2).sum(axis=0).argmax()]
+        for slack in (3, 2, 1.3):
+            inside = fitting(line[None], made_of, y, rounding, slack)[:, 0]
+            line[used] = np.linalg.lstsq(made_of.values[inside][:, used], y[inside])[0]
+        line = _tidy(line, made_of, y, rounding)
+        inside = fitting(line[None], made_of, y, rounding)[:, 0]
+        support = len(np.unique(y[inside])) - len(used)
+        # A line that magnifies an earlier output's permitted error is no way to meet this one's tolerance.
+        if support > 1.02 * most and np.median(made_of.units[inside] @ np.abs(line) / units[inside]) < 4:
+            best, most = line, support
+    return best
+
+
+def _tidy(line: Floats, made_of: Ingredients, y: Floats, rounding: float) -> Floats:
+    """Shorten each coefficient to the fewest decimals that lose no answer: tariffs use round figures."""
+    inside = fitting(line[None], made_of, y, rounding)[:, 0]
+    made_of, y = made_of._replace(values=made_of.values[inside]), y[inside]
+    free = np.flatnonzero(line).tolist()
+    while free:
+        fixed = free.pop()
+        for decimals in range(6):
+            trial = line.copy()
+            trial[fixed], trial[free] = round(line[fixed], decimals), 0.0
+            trial[free] = np.linalg.lstsq(made_of.values[:, free], y - made_of.values @ trial)[0]
+            if fitting(trial[None], made_of, y, rounding).all():
+                line = trial
+                break
+    return line

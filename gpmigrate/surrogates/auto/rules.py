@@ -1,0 +1,129 @@
+"""Learns which regime a policy is in, as a list of rules: the first whose conditions all hold decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpmigrate.arrays import Bools, Floats, Ints
+
+MAX_RULES = 24
+_MAX_CONDITIONS = 4
+_STARTS = 4
+
+
+class Split(NamedTuple):
+    """`feature` is above the gap from `low` to `high`, in which no answer lies, or else below it."""
+
+    feature: int
+    above: bool
+    low: float
+    high: float
+
+
+class _Cut(NamedTuple):
+    feature: int
+    above: bool
+    rank: int  # the lowest rank that counts as above
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits above `low` and up to `high`: where a tariff would draw the line."""
+    if low < 0 <= high:
+        return 0.0
+    for power in range(15, -16, -1):
+        for step in (5 * 10.0**power, 10.0**power):
+            first, last = np.floor(low / step + 1e-9) + 1, np.floor(high / step + 1e-9)
+            if first <= last:
+                return min(round(float((first + last) // 2 * step), max(0, -power)), high)
+    return high
+
+
+def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[list[tuple[int, list[Split]]], int]:
+    """Rules under which every policy gets a regime that fits it, and the regime for all others.
+
+    `features` is [policy, feature], the earlier preferred; `fits` is [policy, regime].
+    """
+    grids, ranks = zip(*(np.unique(column, return_inverse=True) for column in features.T), strict=True)
+    search = _Search(np.array(ranks))
+    rules: list[tuple[int, list[Split]]] = []
+    left = np.flatnonzero(fits.any(axis=1))
+    while True:
+        default = int(fits[left].sum(axis=0).argmax()) if fallback is None else fallback
+        if fits[left, default].all() or len(rules) == MAX_RULES:
+            return rules, default
+        regimes = [regime for regime in range(fits.shape[1]) if fits[left, regime].any()]
+        found = [(regime, *search.best_rule(left, fits[:, regime])) for regime in regimes]
+        # Short rules go first: they are the likeliest to be the tariff's own, and shorten the later ones.
+        regime, cuts, covered = max(
+            found, key=lambda rule: len(rule[2]) / 4 ** (len(rule[1]) + 2 * (rule[0] == fallback))
+        )
+        if len(covered) < 2:
+            return rules, default
+        if not cuts:
+            return rules, regime
+        splits = []
+        for cut in cuts:
+            others = search.rows(left, [other for other in cuts if other != cut])
+            seen = search.ranks[cut.feature, others]
+            low, high = grids[cut.feature][[seen[seen < cut.rank].max(), seen[seen >= cut.rank].min()]]
+            splits.append(Split(cut.feature, cut.above, float(low), float(high)))
+        rules.append((regime, splits))
+        left = np.setdiff1d(left, covered)
+
+
+class _Search:
+    def __init__(self, ranks: Ints) -> None:
+        self.ranks = ranks
+        sizes = ranks.max(axis=1) + 1
+        self._first = np.cumsum(sizes) - sizes
+        self._feature = np.repeat(np.arange(len(ranks)), sizes)
+
+    def rows(self, rows: Ints, cuts: list[_Cut]) -> Ints:
+        for cut in cuts:
+            rows = rows[(self.ranks[cut.feature, rows] >= cut.rank) == cut.above]
+        return rows
+
+    def _counts(self, rows: Ints) -> Ints:
+        """For every possible cut, how many of the rows it keeps."""
+        tally = np.bincount((self.ranks[:, rows] + self._first[:, None]).ravel(), minlength=len(self._feature))
+        below = np.cumsum(tally) - tally - self._feature * len(rows)
+        return np.column_stack([below, len(rows) - below]).ravel()
+
+    def _cut(self, index: int) -> _Cut:
+        feature = int(self._feature[index // 2])
+        return _Cut(feature, bool(index % 2), int(index // 2 - self._first[feature]))
+
+    def _scores(self, rows: Ints, fits: Bools) -> tuple[Floats, Ints]:
+        """Each cut's information gain, and the rows that it keeps if they all fit."""
+        good, bad = self._counts(rows[fits[rows]]), self._counts(rows[~fits[rows]])
+        purity = np.maximum(good, 1e-9) / np.maximum(good + bad, 1)
+        return good * np.log(purity / fits[rows].mean()), good * (bad == 0)
+
+    def best_rule(self, rows: Ints, fits: Bools) -> tuple[list[_Cut], Ints]:
+        """A few cuts that keep only rows that fit, and as many of those as can be found."""
+        gains, pure = self._scores(rows, fits)
+        ranked = np.argsort(-gains, kind="stable")
+        firsts = np.sort(np.unique(self._feature[ranked // 2], return_index=True)[1])[:_STARTS]
+        best: tuple[list[_Cut], Ints] = ([], rows[:0])
+        for start in [int(pure.argmax()), *ranked[firsts].tolist()]:
+            cuts = [self._cut(start)]
+            while fits[kept := self.rows(rows, cuts)].any() and not fits[kept].all() and len(cuts) < _MAX_CONDITIONS:
+                gains, pure = self._scores(kept, fits)
+                cuts.append(self._cut(int((pure if len(cuts) + 1 == _MAX_CONDITIONS else gains).argmax())))
+            if len(kept) and fits[kept].all():
+                cuts = self._widen(rows, fits, cuts)
+                kept = self.rows(rows, cuts)
+                if len(kept) / 1.3 ** len(cuts) > len(best[1]) / 1.3 ** len(best[0]):
+                    best = cuts, kept
+        return best
+
+    def _widen(self, rows: Ints, fits: Bools, cuts: list[_Cut]) -> list[_Cut]:
+        """Replace each cut by the one that keeps the most, given the others; drop it if it is not needed."""
+        for _ in range(2 * len(cuts)):
+            cuts = cuts[1:]
+            if not fits[kept := self.rows(rows, cuts)].all():
+                cuts.append(self._cut(int(self._scores(kept, fits)[1].argmax())))
+        for cut in list(cuts):
+            others = [other for other in cuts if other != cut]
+            cuts = others if fits[self.rows(rows, others)].all() else cuts
+        return cuts

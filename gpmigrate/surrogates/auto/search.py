@@ -1,0 +1,86 @@
+"""Finds an output's structure by alternating between fitting, growing and pruning."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from torch import Tensor
+
+from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Side
+from gpmigrate.surrogates.auto.growth import MAX_DEPTH, Growth, Space, closure
+from gpmigrate.surrogates.auto.pruning import prune
+from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
+
+_STALL = 0.35  # log evidence for each answer: the misfit fell by less than 30%
+_THINNING_PASSES = 3  # a broad start is only pruned at first
+
+_log = logging.getLogger(__name__)
+
+
+def search(
+    features: Features,
+    targets: Targets,
+    expansion: Expansion,
+    space: Space,
+    rng: np.random.Generator,
+    passes: int,
+) -> Expansion:
+    """Each stall admits a more involved kind of block. The search ends when even those gain little."""
+    is_broad = not expansion.is_fitted and len(expansion.weights) > len(CONSTANTS)
+    depth, thinning = 0, _THINNING_PASSES * is_broad
+    for done in range(passes + 1):
+        system = System(features, targets, expansion)
+        covariance = _settle(system)
+        before, expansion = expansion, system.expansion()
+        _log.debug("pass %d, depth %d: %d weights, noise %.1e", done, depth, len(system.w), expansion.noise)
+        is_exact = expansion.noise <= 1.5 * targets.least_noise
+        gain = expansion.evidence - before.evidence if done else np.inf
+        if done == passes or ((is_exact or depth == MAX_DEPTH) and gain < 10 + 0.02 * system.rows):
+            break
+        if not is_exact and done > thinning and gain < _STALL * system.rows:
+            depth = min(depth + 1, MAX_DEPTH)
+        needed = closure(system.basis, Growth(system, space, depth, rng).choose()) if done >= thinning else {}
+        weights = prune(system, covariance, needed)
+        priors = {block: expansion.priors[block] for block in weights}
+        for block, prior in needed.items():
+            weights.setdefault(block, system.w.new_zeros(system.basis.size(block)))
+            priors[block] = max(prior, priors.get(block, 0.0))
+        if is_exact and priors.keys() == expansion.priors.keys() and 0.5 < system.best_level < 2:
+            break
+        expansion = replace(expansion, weights=weights, priors=priors)
+    return expansion
+
+
+def _settle(system: System) -> Tensor:
+    """Fit the weights, the priors and the noise in turn, until the noise holds still."""
+    for _ in range(6):
+        system.factorise()
+        system.descend()
+        covariance = system.reestimate()
+        if 0.75 < system.best_level / system.level < 1.33:
+            break
+    return covariance
+
+
+def broad_start(basis: Basis, space: Space, split: Sequence[int], room: int) -> dict[Block, float]:
+    """Smooth tables on every axis at once, with their priors, for the search to thin out.
+
+    Growing block by block can settle on a mimic of the true structure. A start that contains the truth cannot.
+    """
+    dimensions = basis.dimensions
+    blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
+    for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
+        numbers = [number for number in space.dimensions[side] if number not in space.doubted]
+        contexts = [n for n in numbers if dimensions[n].is_context and dimensions[n].centred]
+        links = [n for n in numbers if isinstance(dimensions[n].source, int)]
+        regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]
+        switches = [*regimes, *([link, *regime] for link in links for regime in regimes)]
+        tables = [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
+        for switch, context, table in product(switches, [None, *contexts], tables):
+            stem = Block(side, tuple(sorted((n, 1) for n in [*switch, context] if n is not None)))
+            for band in range(1, min(dimensions[table].band_count, 5 if context is None else 4) + 1):
+                blocks[stem.with_band(table, band)] = 0.1**band * (1.0 if context is None else 0.01)
+    ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
+    return closure(basis, {block: blocks[block] for block, part in basis.parts(ranked).items() if part.stop <= room})

@@ -1,0 +1,215 @@
+"""The smooth part of one output: a ratio model, its rivals, and the GP that takes over where none fits."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from gpmigrate.surrogates.auto.basis import Basis, Side
+from gpmigrate.surrogates.auto.fitted import Form, Ratio, Sample
+from gpmigrate.surrogates.auto.growth import Space
+from gpmigrate.surrogates.auto.search import broad_start
+from gpmigrate.surrogates.auto.structured import Structured
+from gpmigrate.surrogates.base import Settings, State, nest, unnest
+from gpmigrate.surrogates.findings import Findings
+from gpmigrate.tariff.axes import Axis
+
+_MAX_PAIRS = 60
+_ROUGH_BAND = 6
+_BROAD_WEIGHTS = 1_500
+_DEFEATS = 2  # a form that has lost clearly this often in a row is not tried again
+
+_log = logging.getLogger(__name__)
+
+
+class AutoSettings(Settings):
+    passes: int = Field(default=8, ge=1)
+    max_rows: int = Field(default=16_000, ge=100)
+    fallback_rows: int = Field(default=10_000, ge=0)
+
+
+class Smooth:
+    def __init__(self, basis: Basis, settings: AutoSettings) -> None:
+        self.basis, self._settings = basis, settings
+        self.ratio: Ratio | None = None
+        self.fallback: Structured | None = None
+        self._last_contest = (0, 1e300)  # the number of answers and the misfit then
+        self._defeats: Counter[str] = Counter()
+
+    @property
+    def chosen(self) -> Ratio | Structured:
+        assert self.ratio
+        return self.fallback or self.ratio
+
+    @property
+    def sources(self) -> list[Axis | int]:
+        """The axes and earlier outputs that the ratio uses."""
+        assert self.ratio
+        amount = self.ratio.form.amount
+        return self.ratio.sources + ([] if amount is None else [Axis(((amount, 1),))])
+
+    def fit(self, sample: Sample, findings: Findings, links: list[int], rng: np.random.Generator, final: bool) -> None:
+        """Continue the search. Whenever the answers have grown by half, fresh starts challenge its result."""
+        amount, passes = self._amount(sample), self._settings.passes * (3 if final else 1)
+
+        def grown(start: Ratio, passes: int) -> Ratio:
+            ratio = start.refit(sample, self._space(start.form, sample, findings, links), rng, passes)
+            weights = sum(map(len, ratio.expansion.weights.values()))
+            _log.debug(
+                "%s, %d answers: %d weights, evidence %.0f",
+                ratio.form,
+                len(sample.y),
+                weights,
+                ratio.evidence,
+            )
+            return ratio
+
+        if self.ratio and self.ratio.form.log and (sample.y * self.ratio.scale).min() <= 0:
+            self.ratio = None
+        self.ratio = grown(self.ratio or Ratio.start(self.basis, Form(amount), sample, {}), passes)
+        rows, misfit = self._last_contest
+        is_due = (final or len(sample.y) >= 1.5 * rows) and not self._suffices(self.ratio, final)
+        for name, form in self._rivals(amount, bool(links), sample).items() if is_due else ():
+            if self._defeats[name] >= _DEFEATS or self._suffices(self.ratio, final):
+                continue
+            split = self._split()
+            space = self._space(form, sample, findings, links)
+            priors = broad_start(self.basis, space, split, min(2 * len(sample.y), _BROAD_WEIGHTS))
+            rival = grown(Ratio.start(self.basis, form, sample, priors), max(passes, 3 * self._settings.passes // 2))
+            is_defeat = form != self.ratio.form and rival.evidence < self.ratio.evidence - 0.5 * len(sample.y)
+            self._defeats[name] = self._defeats[name] + 1 if is_defeat else 0
+            self.ratio = max(self.ratio, rival, key=lambda ratio: ratio.evidence)
+        if is_due:
+            self._last_contest = (len(sample.y), _misfit(self.ratio))
+        self._fit_fallback(sample, challenge=is_due and (final or _misfit(self.ratio) > misfit / 3))
+
+    @staticmethod
+    def _suffices(ratio: Ratio, final: bool) -> bool:
+        return _misfit(ratio, 1.0 if final else 0.95) <= 1
+
+    def _rivals(self, amount: int | None, has_links: bool, sample: Sample) -> dict[str, Form]:
+        forms = {"linked": Form(amount, linked=True)} if has_links else {}
+        forms["ratio"] = Form(amount)
+        return forms | ({"log": Form(amount, log=True)} if sample.y.min() * sample.y.max() > 0 else {})
+
+    def _fit_fallback(self, sample: Sample, *, challenge: bool) -> None:
+        """The GP serves while it predicts left-out answers better than the ratio does."""
+        ratio, holder = self.ratio, self.fallback
+        assert ratio
+        self.fallback = None
+        if not (holder or challenge) or not 2 < len(sample.y) <= self._settings.fallback_rows or _misfit(ratio) <= 1:
+            return
+        candidates = []
+        if holder and not (holder.log and sample.y.min() <= 0):
+            holder.fit(sample, steps=15)
+            candidates.append(holder)
+        if (challenge or not candidates) and self._defeats["gp"] < _DEFEATS:
+            structured = Structured(
+                self.basis, sample, self._amount(sample), bool(sample.y.min() > 0), self.rough_axes()[:3]
+            )
+            for model in (structured, Structured(self.basis, sample, None, False, [])):
+                model.fit(sample, steps=40)
+                candidates.append(model)
+        if candidates:
+            best = min(candidates, key=_misfit)
+            _log.debug("left-out error of the GP %.2g, of the ratio %.2g", _misfit(best), _misfit(ratio))
+            self._defeats["gp"] = self._defeats["gp"] + 1 if _misfit(best) > 10 * _misfit(ratio) else 0
+            # The ratio chose its blocks on these same answers, which flatters its left-out errors.
+            self.fallback = best if _misfit(best) < 1.5 * _misfit(ratio) else None
+
+    def _amount(self, sample: Sample) -> int | None:
+        """The amount that the output is roughly proportional to, if any."""
+        axes, rows = self.basis.axes, sample.y != 0
+        columns = [c for c in axes.amounts if axes.tariff.domain.inputs[c].numbers(np.zeros(1, dtype=int))[0] > 0]
+        if not columns or rows.sum() < 10:
+            return None
+        levels = sample.rows.levels[rows]
+        logs = [np.log(axes.tariff.domain.inputs[column].numbers(levels[:, column])) for column in columns]
+        others = np.delete(levels, columns, axis=1)
+        design = np.column_stack([*logs, others, np.ones(len(levels))])
+        powers = np.linalg.lstsq(design, np.log(np.abs(sample.y[rows])))[0][: len(columns)]
+        return columns[int(powers.argmax())] if 0.55 < powers.max() < 1.45 else None
+
+    def _space(self, form: Form, sample: Sample, findings: Findings, links: list[int]) -> Space:
+        basis, axes = self.basis, self.basis.axes
+        derived = [
+            sorted(kind, key=lambda a: not findings.allows(a))[:_MAX_PAIRS] for kind in (axes.pairs, axes.comparisons)
+        ]
+        candidates = [*axes.inputs, *axes.hints, *derived[0], *derived[1]]
+        known = [dimension.source for dimension in basis.dimensions if dimension.is_condition]
+        candidates += [axis for axis in known if isinstance(axis, Axis) and axis not in candidates]
+        numbers = [basis.number(axis) for axis in candidates]
+        doubted = {basis.number(axis) for axis in candidates if not findings.allows(axis)}
+        dimensions: dict[int, list[int]] = {
+            Side.NUMERATOR: numbers + [basis.number(i, sample.rows.rates[i]) for i in links if form.linked]
+        }
+        if not form.log:
+            dimensions[Side.DENOMINATOR] = numbers
+            if form.amount is not None:
+                dimensions[Side.OFFSET] = [n for n in numbers[: len(axes.inputs)] if basis.dimensions[n].is_context]
+        return Space(dimensions, doubted)
+
+    def _strengths(self, *sides: Side, band: int) -> dict[int, float]:
+        """The squared weights from `band` upwards on each dimension, the strongest first."""
+        assert self.ratio
+        strengths: dict[int, float] = defaultdict(float)
+        for block, weights in self.ratio.expansion.weights.items():
+            for number, own in block.bands:
+                if own >= band and block.side in sides:
+                    strengths[number] += float(weights @ weights)
+        return dict(sorted(strengths.items(), key=lambda item: -item[1]))
+
+    def _split(self) -> list[int]:
+        """The condition that matters most so far and its opposite, if there is one."""
+        for number in self._strengths(*Side, band=1):
+            if isinstance(axis := self.basis.dimensions[number].source, Axis) and axis.is_condition:
+                return [number, self.basis.number(axis.opposite)]
+        return []
+
+    def rough_axes(self) -> list[Axis]:
+        """The axes along which the ratio needs detail that no smooth curve gives."""
+        assert self.ratio
+        strengths = self._strengths(*Side, band=_ROUGH_BAND)
+        rough = [
+            self.basis.dimensions[n] for n, strength in strengths.items() if strength > self.ratio.expansion.noise**2
+        ]
+        return [dimension.source for dimension in rough if isinstance(dimension.source, Axis)]
+
+    def save(self) -> State:
+        assert self.ratio
+        dimensions = [
+            {"axis": d.source.to_json()} if isinstance(d.source, Axis) else {"output": d.source, "span": list(d.grid)}
+            for d in self.basis.dimensions
+        ]
+        data: dict[str, Any] = {
+            "dimensions": dimensions,
+            "last_contest": self._last_contest,
+            "defeats": dict(self._defeats),
+        }
+        tensors: dict[str, Tensor] = {}
+        for name, model in (("ratio", self.ratio), ("fallback", self.fallback)):
+            if model:
+                data[name], own = model.save()
+                tensors |= nest(name, own)
+        return data, tensors
+
+    def load(self, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        for entry in data["dimensions"]:
+            self.basis.number(
+                Axis.from_json(entry["axis"]) if "axis" in entry else entry["output"], entry.get("span", ())
+            )
+        self._last_contest = tuple(data["last_contest"])
+        self._defeats = Counter(data["defeats"])
+        self.ratio = Ratio.load(self.basis, sample, data["ratio"], unnest("ratio", tensors))
+        if "fallback" in data:
+            self.fallback = Structured.load(self.basis, sample, data["fallback"], unnest("fallback", tensors))
+
+
+def _misfit(model: Ratio | Structured, share: float = 0.95) -> float:
+    """The left-out error, in tolerances, that this share of the answers stays within."""
+    _, y, spec = model.sample
+    return float(np.quantile(np.abs(model.leave_one_out().mean - y) / spec.unit(y), share))

@@ -1,0 +1,64 @@
+"""What every surrogate offers."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.tariff import Tariff
+
+State = tuple[dict[str, Any], dict[str, Tensor]]
+
+
+class Settings(BaseModel):
+    """A model's hyperparameters, as `--hp` sets them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Estimate(NamedTuple):
+    mean: Floats
+    variance: Floats
+
+
+class Surrogate(Protocol):
+    """Maps policies, as levels, to unrounded outputs. Arrays are [policy, output], in the tariff's units."""
+
+    settings_type: ClassVar[type[Settings]]
+    tariff: Tariff
+    device: torch.device
+    trained: Ints  # the policies of the last fit
+
+    def __init__(self, tariff: Tariff, settings: Any, seed: int, device: torch.device) -> None: ...
+
+    def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
+        """Learn from all answers so far, starting from the last fit. No more will follow a `final` one."""
+
+    def predict(self, levels: Ints) -> Floats: ...
+
+    def variance(self, levels: Ints) -> Floats: ...
+
+    def covariances(self, levels: Ints) -> list[Tensor]:
+        """For each output, the posterior covariance between the policies, on the device."""
+
+    def leave_one_out(self) -> Estimate:
+        """For each training policy, the prediction without its own answer."""
+
+    def explain(self) -> dict[str, list[str]]:
+        """For each output, statements that continue its name: "ignores …", "is 0 where …"."""
+
+    def save(self) -> State:
+        """Plain JSON data and tensors: all that `load` needs."""
+
+    def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None: ...
+
+
+def nest(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def unnest(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.split("/", 1)[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")}

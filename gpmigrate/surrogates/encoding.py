@@ -1,0 +1,22 @@
+"""Policies as features between 0 and 1, for models that measure distances."""
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.tariff import Domain
+
+
+def encode(domain: Domain, levels: Ints) -> Floats:
+    """One feature for each input, and one for each value of a text input with more than two."""
+    features = []
+    for spec, column in zip(domain.inputs, levels.T, strict=True):
+        if spec.is_text and spec.size > 2:
+            features.append(column[:, None] == np.arange(spec.size))
+        else:
+            features.append(column / max(spec.size - 1, 1))
+    return np.column_stack(features).astype(np.float64)
+
+
+def spread_evenly(count: int, most: int) -> Ints:
+    """At most `most` of the row numbers below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

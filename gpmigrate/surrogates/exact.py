@@ -1,0 +1,129 @@
+"""An exact Gaussian process for one noise-free output.
+
+GPyTorch supplies the kernels. The algebra is a plain float64 Cholesky factorisation, because the
+library's defaults (a noise floor, iterative solves above 800 points, clamped variances) each cost digits.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import gpytorch
+import numpy as np
+import torch
+from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
+from torch import Tensor
+
+from gpmigrate.arrays import Floats
+from gpmigrate.surrogates.linalg import cholesky, gram
+
+_LEAST_NOISE = 1e-13  # of the signal variance
+_CHUNK_CELLS = 4_000_000
+
+
+class ExactGP:
+    """RBF over all features, plus Matérn-3/2 × RBF along each `rough` one. Features lie in 0 to 1."""
+
+    def __init__(self, width: int, rough: Sequence[int], device: torch.device) -> None:
+        self.device = device
+        positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
+        with device:
+            terms = [RBFKernel(ard_num_dims=width, lengthscale_constraint=positive)]
+            for feature in rough:
+                ridge = MaternKernel(nu=1.5, active_dims=[feature], lengthscale_constraint=positive)
+                terms.append(ridge * RBFKernel(ard_num_dims=width, lengthscale_constraint=positive))
+            scaled = [ScaleKernel(term, outputscale_constraint=positive) for term in terms]
+            self.kernel = gpytorch.kernels.AdditiveKernel(*scaled).double()
+            self.log_noise = torch.tensor(-9.0, dtype=torch.float64)
+        for term in scaled[1:]:
+            term.raw_outputscale.data.fill_(-5.0)
+            term.base_kernel.kernels[0].raw_lengthscale.data.fill_(-1.5)
+        self.x = self.y = self.weights = self.moments = self.log_noise.new_empty(0)
+
+    def _tensor(self, array: Floats) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
+
+    def _between(self, a: Tensor, b: Tensor) -> Tensor:
+        step = max(1, _CHUNK_CELLS // max(1, len(b)))
+        parts = [self.kernel(part, b).to_dense() for part in torch.split(a, step)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _factor(self, matrix: Tensor) -> Tensor:
+        noise = matrix.diagonal() * (self.log_noise.exp() + _LEAST_NOISE)
+        return cholesky(matrix, noise)[0]
+
+    def fit(self, features: Floats, values: Floats, steps: int, rows: int) -> None:
+        """Tune the kernel for `steps` steps on at most `rows` rows, and condition on all of them."""
+        self.moments = self._tensor(np.array([values.mean(), values.std() or 1e-12 * abs(values[0]) or 1e-12]))
+        self.x, self.y = self._tensor(features), (self._tensor(values) - self.moments[0]) / self.moments[1]
+        some = torch.linspace(0, len(values) - 1, min(rows, len(values)), device=self.device).long()
+        self._tune(self.x[some], self.y[some], steps)
+        vars(self).pop("factor", None)
+        self.weights = torch.cholesky_solve(self.y[:, None], self.factor)[:, 0]
+
+    def _tune(self, x: Tensor, y: Tensor, steps: int) -> None:
+        parameters = [*self.kernel.parameters(), self.log_noise]
+        with self.device:
+            optimiser = torch.optim.Adam(parameters, betas=(0.8, 0.9))
+            best, lowest = [parameter.detach().clone() for parameter in parameters], math.inf
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = 0.4 * (1 - step / steps) + 0.02
+                optimiser.zero_grad()
+                matrix = self._between(x, x)
+                factor = self._factor(matrix.detach().clone())
+                weights = torch.cholesky_solve(y[:, None], factor)
+                loss = (y @ weights / 2 + factor.diagonal().log().sum()).item()
+                if loss < lowest:
+                    best, lowest = [parameter.detach().clone() for parameter in parameters], loss
+                # The closed-form gradient is several times cheaper than autograd through a factorisation.
+                slope = (torch.cholesky_inverse(factor) - weights @ weights.T) / 2
+                self.log_noise.grad = slope.diagonal() @ matrix.detach().diagonal() * self.log_noise.exp()
+                slope.diagonal().mul_(1 + self.log_noise.exp())
+                matrix.backward(slope)  # type: ignore[no-untyped-call]
+                optimiser.step()
+                for parameter in parameters:
+                    parameter.data.clamp_(-32.0 if parameter.numel() == parameter.dim() + 1 else -6.0, 9.0)
+        for parameter, value in zip(parameters, best, strict=True):
+            parameter.data.copy_(value)
+
+    @cached_property
+    @torch.no_grad()
+    def factor(self) -> Tensor:
+        return self._factor(self._between(self.x, self.x))
+
+    def _chunks(self, features: Floats) -> Sequence[Tensor]:
+        return torch.split(self._tensor(features), max(1, _CHUNK_CELLS // len(self.x)))
+
+    @torch.no_grad()
+    def predict(self, features: Floats) -> Floats:
+        means = torch.cat([self._between(part, self.x) @ self.weights for part in self._chunks(features)])
+        return (means * self.moments[1] + self.moments[0]).cpu().numpy()
+
+    def _explained(self, x: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self.factor, self._between(self.x, x), upper=False)  # type: ignore[no-any-return]
+
+    @torch.no_grad()
+    def variance(self, features: Floats) -> Floats:
+        parts = [self.kernel(x, diag=True) - self._explained(x).square().sum(dim=0) for x in self._chunks(features)]
+        return (torch.cat(parts).clamp(min=0) * self.moments[1] ** 2).cpu().numpy()
+
+    @torch.no_grad()
+    def covariance(self, features: Floats) -> Tensor:
+        x = self._tensor(features)
+        return (self._between(x, x) - gram(self._explained(x).T)) * self.moments[1] ** 2
+
+    def leave_one_out(self) -> tuple[Floats, Floats]:
+        precision = torch.cholesky_inverse(self.factor).diagonal()
+        mean = (self.y - self.weights / precision) * self.moments[1] + self.moments[0]
+        return mean.cpu().numpy(), (self.moments[1] ** 2 / precision).cpu().numpy()
+
+    _OWN = ("x", "y", "weights", "moments", "log_noise")
+
+    def save(self) -> dict[str, Tensor]:
+        return {**dict(self.kernel.named_parameters()), **{name: getattr(self, name) for name in self._OWN}}
+
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, parameter in self.kernel.named_parameters():
+            parameter.data.copy_(tensors[name])
+        for name in self._OWN:
+            setattr(self, name, tensors[name].to(self.device))

@@ -1,0 +1,61 @@
+"""A fitted surrogate, frozen. This one object is certified and served."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.run import Run
+from gpmigrate.surrogates.registry import create
+
+if TYPE_CHECKING:
+    from gpmigrate.surrogates.base import Surrogate
+
+_CHUNK = 32_768  # intermediate arrays stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: "Surrogate"
+    sha256: str
+
+    @staticmethod
+    def untrained(run: Run, device: str) -> "Surrogate":
+        setup = run.setup
+        return create(setup.model, run.tariff, setup.hyperparameters, setup.seed, device)
+
+    @staticmethod
+    def store(run: Run, model: "Surrogate", notes: dict[str, Any]) -> "Predictor":
+        from safetensors.torch import save
+
+        data, tensors = model.save()
+        weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
+        return Predictor(model, run.store_model(data, weights, notes))
+
+    @staticmethod
+    def load(run: Run, device: str) -> "Predictor":
+        stored = run.require_model()
+        weights = run.read_weights(stored)
+
+        from safetensors.torch import load
+
+        model = Predictor.untrained(run, device)
+        model.load(stored.data, load(weights))
+        return Predictor(model, stored.sha256)
+
+    def _chunks(self, levels: Ints) -> list[Ints]:
+        return [levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK)]
+
+    def predict(self, levels: Ints) -> Floats:
+        """The final outputs, rounded as the tariff rounds them, as [policy, output]."""
+        specs = self.model.tariff.outputs.values()
+        parts = [
+            np.array([spec.finish(values) for spec, values in zip(specs, self.model.predict(chunk).T, strict=True)])
+            for chunk in self._chunks(levels)
+        ]
+        return np.hstack([np.zeros((len(specs), 0)), *parts]).T
+
+    def std(self, levels: Ints) -> Floats:
+        parts = [self.model.variance(chunk) for chunk in self._chunks(levels)]
+        return np.asarray(np.sqrt(np.vstack([np.zeros((0, len(self.model.tariff.outputs))), *parts])))

@@ -1,0 +1,132 @@
+"""Directions along which an output may vary: inputs, their sums and differences, and conditions on those.
+
+Every candidate follows from the declared types and ranges alone. The answers decide which ones matter.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.tariff.columns import Input
+from gpmigrate.tariff.domain import Domain
+from gpmigrate.tariff.file import Tariff
+
+MAX_TABLE = 600  # an axis with more levels than this is treated as continuous
+
+Weights = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, order=True)
+class Axis:
+    """A signed sum of inputs or a hint, or else the condition that this is at least `threshold`."""
+
+    weights: Weights = ()
+    hint: str = ""
+    threshold: float = -np.inf
+
+    @property
+    def is_condition(self) -> bool:
+        return self.threshold > -np.inf
+
+    @property
+    def column(self) -> int | None:
+        """The input that this axis is, if it is nothing more."""
+        return self.weights[0][0] if len(self.weights) == 1 and not self.is_condition else None
+
+    @property
+    def opposite(self) -> "Axis":
+        """For a condition on whole numbers, the one that holds where this does not."""
+        return Axis(tuple((column, -sign) for column, sign in reversed(self.weights)), threshold=1 - self.threshold)
+
+    def values(self, tariff: Tariff, levels: Ints) -> Floats:
+        if self.hint:
+            total = np.nan_to_num(tariff.hints[self.hint](levels), posinf=0.0, neginf=0.0)
+        else:
+            parts = (sign * tariff.domain.inputs[c].numbers(levels[:, c]) for c, sign in self.weights)
+            total = sum(parts, np.zeros(1))
+        return (total >= self.threshold).astype(np.float64) if self.is_condition else total
+
+    def columns(self, tariff: Tariff) -> list[int]:
+        return tariff.hints[self.hint].columns if self.hint else [column for column, _ in self.weights]
+
+    def show(self, domain: Domain, *, holds: bool = True) -> str:
+        """The axis in the tariff's words; for a condition, either it or its opposite."""
+        plus = " + ".join(domain.names[c] for c, sign in self.weights if sign > 0)
+        minus = [domain.names[c] for c, sign in self.weights if sign < 0]
+        name = self.hint or " - ".join([plus or "0", *minus])
+        if not self.is_condition:
+            return name
+        spec = domain.inputs[self.weights[0][0]] if len(self.weights) == 1 else None
+        if spec and spec.is_text:
+            chosen = [str(value) for i, value in enumerate(spec.listed) if (i >= self.threshold) == holds]
+            return f"{name} is {' or '.join(chosen)}"
+        if plus and minus and self.threshold in (0, 1):
+            symbols = (("<", ">="), ("<=", ">"))[int(self.threshold)]
+            return f"{plus} {symbols[holds]} {' + '.join(minus)}"
+        return f"{name} {'>=' if holds else '<'} {self.threshold:.15g}"
+
+    def to_json(self) -> list[Any]:
+        return [self.weights, self.hint, self.threshold if self.is_condition else None]
+
+    @staticmethod
+    def from_json(data: list[Any]) -> "Axis":
+        weights, hint, threshold = data
+        return Axis(tuple(map(tuple, weights)), hint, -np.inf if threshold is None else threshold)
+
+
+def is_amount(spec: Input) -> bool:
+    """Whether an input looks like money: no negative values, and a range far wider than an age's."""
+    least, greatest = spec.numbers(np.array([0, spec.size - 1]))
+    return not spec.is_text and least >= 0 and greatest >= max(MAX_TABLE, 2 * least)
+
+
+def is_frequency(spec: Input) -> bool:
+    """Whether an input looks like payments in a year, which act through their reciprocal."""
+    values = spec.numbers(np.arange(len(spec.listed)))
+    return len(values) > 2 and not spec.is_text and values[0] == 1 and not (values[-1] % values).any()
+
+
+def is_count(spec: Input) -> bool:
+    """Whether an input can be added to others: whole numbers such as ages, terms and years."""
+    if spec.is_text or not 2 < spec.size <= MAX_TABLE or is_amount(spec) or is_frequency(spec):
+        return False
+    return not (spec.numbers(np.arange(spec.size)) % 1).any()
+
+
+class Axes:
+    """The candidate axes of one tariff."""
+
+    def __init__(self, tariff: Tariff) -> None:
+        self.tariff = tariff
+        self._domain = tariff.domain
+        self.varying = [column for column, size in enumerate(self._domain.sizes) if size > 1]
+        self.counts = [column for column in self.varying if is_count(self._domain.inputs[column])]
+        self.amounts = [column for column in self.varying if is_amount(self._domain.inputs[column])]
+        self.inputs = [Axis(((column, 1),)) for column in self.varying]
+        self.hints = [Axis(hint=name) for name in tariff.hints]
+
+    @cached_property
+    def pairs(self) -> list[Axis]:
+        axes = [Axis(((a, 1), (b, sign))) for a, b in combinations(self.counts, 2) for sign in (1, -1)]
+        return [axis for axis in axes if 0 < np.ptp(self._domain.span(dict(axis.weights))) < MAX_TABLE]
+
+    @cached_property
+    def comparisons(self) -> list[Axis]:
+        """Conditions that one input exceeds another, either way round, where the domain allows both."""
+        axes = [Axis(((a, 1), (b, -1)), threshold=1) for a in self.counts for b in self.counts if a != b]
+        spans = [self._domain.span(dict(axis.weights)) for axis in axes]
+        return [axis for axis, (least, greatest) in zip(axes, spans, strict=True) if least < 0 < greatest]
+
+    @cached_property
+    def probe(self) -> Ints:
+        """Policies that show the range of a hint or of an output."""
+        rng = np.random.default_rng(0)
+        return np.vstack([self._domain.sample(10_000, rng), self._domain.edges(10_000, rng)])
+
+    @property
+    def all(self) -> list[Axis]:
+        return [*self.inputs, *self.hints, *self.pairs]

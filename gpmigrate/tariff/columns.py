@@ -1,0 +1,183 @@
+"""The inputs and outputs that a tariff file declares."""
+
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from gpmigrate.arrays import Floats, Ints
+
+MAX_LEVELS = 10**13  # beyond this, float64 cannot tell neighbouring steps apart with room to spare
+
+Value = bool | int | float | str
+
+
+def fold(text: object) -> str:
+    """The form in which names, values and aliases are compared."""
+    return " ".join(str(text).split()).casefold()
+
+
+def decimals_of(number: float) -> int:
+    return max(0, -int(Decimal(repr(number)).normalize().as_tuple().exponent))
+
+
+class Section(BaseModel):
+    """A part of the tariff file: unknown keys and loosely typed values are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Input(Section):
+    """A list of values, or a range of numbers in equal steps."""
+
+    values: list[Value] | None = None
+    min: int | float | None = None
+    max: int | float | None = None
+    step: int | float | None = None
+    aliases: dict[str, Value] = {}
+    column: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.values is None:
+            self._check_range()
+        elif (self.min, self.max, self.step) != (None, None, None):
+            raise ValueError("give either values, or min and max, not both")
+        elif not self.values:
+            raise ValueError("values is empty, so the domain is empty; list at least one")
+        elif len({isinstance(value, str) for value in self.values}) > 1:
+            raise ValueError("values mixes text and numbers; quote all of them or none")
+        elif len({fold(value) if self.is_text else value for value in self.values}) < len(self.values):
+            raise ValueError("values lists one value twice (letter case is ignored); remove the repeat")
+        listed = [fold(value) for value in self.listed]
+        for alias, target in self.aliases.items():
+            if fold(target) not in listed:
+                raise ValueError(f"alias '{alias}' points to '{target}', which is not among the values")
+            if self.spellings[fold(alias)] != listed.index(fold(target)):
+                raise ValueError(f"alias '{alias}' already means another value; remove it")
+        return self
+
+    def _check_range(self) -> None:
+        if self.min is None or self.max is None:
+            raise ValueError("give either values = [...], or both min and max")
+        if self.min > self.max:
+            raise ValueError(f"min {self.min} is above max {self.max}, so the domain is empty; swap them")
+        if self.step is None and not (isinstance(self.min, int) and isinstance(self.max, int)):
+            raise ValueError("a range with decimals needs a step, such as step = 0.01")
+        if self.step is not None and self.step <= 0:
+            raise ValueError("step must be above 0")
+        if max(abs(self.min), abs(self.max)) / self.stride > MAX_LEVELS:
+            raise ValueError(f"the range lies over {MAX_LEVELS:.0e} steps from 0; use a larger step")
+        if (Decimal(repr(self.max)) - Decimal(repr(self.min))) % Decimal(repr(self.stride)):
+            raise ValueError(f"steps of {self.stride} from {self.min} miss max {self.max}; adjust max")
+
+    @cached_property
+    def is_text(self) -> bool:
+        return bool(self.values) and isinstance((self.values or [])[0], str)
+
+    @cached_property
+    def listed(self) -> list[Value]:
+        """The listed values by level: text as written, numbers in rising order."""
+        return list(self.values or []) if self.is_text else sorted(self.values or [])
+
+    @cached_property
+    def spellings(self) -> dict[str, int]:
+        """The level of each listed value and alias, by folded text."""
+        levels = {fold(value): level for level, value in enumerate(self.listed)}
+        for alias, target in self.aliases.items():
+            levels.setdefault(fold(alias), levels.get(fold(target), -1))
+        return levels
+
+    @property
+    def stride(self) -> float:
+        return self.step or 1
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.listed) or round(((self.max or 0) - (self.min or 0)) / self.stride) + 1
+
+    @cached_property
+    def decimals(self) -> int:
+        return max(decimals_of(self.stride), decimals_of(self.min or 0))
+
+    def numbers(self, levels: Ints) -> Floats:
+        """The values as numbers, rising with the level. Text stands for its level."""
+        if self.is_text:
+            return levels.astype(np.float64)
+        if self.listed:
+            return np.array(self.listed, dtype=np.float64)[levels]
+        return np.round(levels * float(self.stride) + (self.min or 0), self.decimals)
+
+    def native(self, levels: Ints) -> NDArray[Any]:
+        """The values in the type that the tariff file wrote them in."""
+        if self.listed:
+            return np.array(self.listed, dtype=object if self.is_text else None)[levels]
+        whole = all(isinstance(number, int) for number in (self.min, self.max, self.stride))
+        return self.numbers(levels).astype(np.int64 if whole else np.float64)
+
+    def levels(self, numbers: NDArray[Any]) -> Ints:
+        """The level of each number, or -1 where it is not a value of this input."""
+        if self.listed:
+            found = np.zeros(len(numbers), dtype=np.int64)
+            for level, value in enumerate(self.numbers(np.arange(self.size))):
+                found += (level + 1) * (np.abs(numbers - value) <= 1e-12 * abs(value))
+            return found - 1
+        if numbers.dtype.kind == "i" and self.step is None:
+            steps = numbers.astype(np.int64) - int(self.min or 0)
+            return np.where((steps >= 0) & (steps < self.size), steps, -1)
+        with np.errstate(all="ignore"):
+            exact = (numbers.astype(np.float64) - (self.min or 0)) / self.stride
+            nearest = np.rint(exact)
+            slack = 1e-6 + 1e-15 * np.abs(numbers / self.stride)
+            fits = (np.abs(exact - nearest) <= slack) & (nearest >= 0) & (nearest < self.size)
+        return np.where(fits, nearest, -1).astype(np.int64)
+
+    def show(self, level: int) -> str:
+        if self.listed:
+            return str(self.listed[level])
+        return f"{self.numbers(np.array([level]))[0]:.{self.decimals}f}"
+
+
+class Output(Section):
+    """A result of the calculator. It passes where |error| <= max(abs, rel * |true value|)."""
+
+    abs: float = Field(default=0.0, ge=0)
+    rel: float = Field(default=0.0, ge=0)
+    round: float | None = Field(default=None, gt=0)
+    column: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.abs or self.rel or self.round):
+            raise ValueError("give a tolerance above 0, such as { abs = 0.02, rel = 1e-6 }")
+        return self
+
+    def tolerance(self, truth: Floats) -> Floats:
+        return np.maximum(self.abs, self.rel * np.abs(truth))
+
+    def unit(self, values: Floats) -> Floats:
+        """The tolerance as a yardstick for errors: never zero, even where an exact match is asked for."""
+        return np.maximum(self.tolerance(values), (self.round or 0) / 2 or 1e-15)
+
+    def finish(self, unrounded: Floats) -> Floats:
+        """Round as the tariff does: to whole steps, halves away from zero."""
+        if self.round is None:
+            return unrounded
+        steps = np.trunc(unrounded / self.round + np.copysign(0.5, unrounded))
+        return np.asarray(np.round(steps * self.round, decimals_of(self.round)) + 0.0, dtype=np.float64)
+
+    def error(self, predicted: Floats, truth: Floats) -> Floats:
+        """Prediction minus truth. A rounded output is compared in whole steps."""
+        if self.round is None:
+            return predicted - truth
+        return self.finish(self.finish(predicted) - self.finish(truth))
+
+    def excess(self, predicted: Floats, truth: Floats) -> Floats:
+        """|error| in tolerances: a policy passes up to 1. A prediction that is no number never passes."""
+        error = np.abs(self.error(predicted, truth))
+        with np.errstate(all="ignore"):
+            ratio = np.where(error == 0, 0.0, error / self.tolerance(truth))
+        return np.where(np.isnan(ratio), np.inf, ratio)

@@ -1,0 +1,146 @@
+"""Reading and checking a tariff file."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field, JsonValue, ValidationError
+
+from gpmigrate.arrays import Floats
+from gpmigrate.errors import InputError, suggest
+from gpmigrate.tariff.columns import Input, Output, Section, fold
+from gpmigrate.tariff.domain import Domain
+from gpmigrate.tariff.expressions import Expression
+
+MAX_FILE_BYTES = 1_000_000
+MAX_INPUTS = 40
+LOCAL_FILE = Path("tariff.toml")
+
+
+class _Calculator(Section):
+    python: str = Field(pattern=r"^.+:[^:/\\]+$")
+
+
+class _File(Section):
+    name: str = "tariff"
+    constraints: list[str] = Field(default_factory=list)
+    calculator: _Calculator | None = None
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    inputs: dict[str, Input] = Field(min_length=1, max_length=MAX_INPUTS)
+    outputs: dict[str, Output] = Field(min_length=1)
+    axes: dict[str, str] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """A checked tariff file. Paths in it are relative to its folder."""
+
+    name: str
+    text: str
+    path: Path
+    domain: Domain
+    outputs: dict[str, Output]
+    hints: dict[str, Expression]
+    calculator: str | None
+    parameters: dict[str, Any]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def require_calculator(self) -> None:
+        if not self.calculator:
+            raise InputError(
+                "The tariff file has no [calculator], so there is nobody to ask. Check the model against "
+                "labelled contracts with `gpmigrate certify --portfolio FILE`."
+            )
+
+    def excess(self, predicted: Floats, truth: Floats) -> Floats:
+        """|error| in tolerances, for each policy and output."""
+        specs = enumerate(self.outputs.values())
+        return np.column_stack([spec.excess(predicted[:, i], truth[:, i]) for i, spec in specs])
+
+    def units(self, values: Floats) -> Floats:
+        return np.column_stack([spec.unit(values[:, i]) for i, spec in enumerate(self.outputs.values())])
+
+
+def default_tariff() -> str:
+    """The tariff to use when none is named: the folder's own, or else the installed default."""
+    installed = entry_points(group="gpmigrate.default_tariff").names
+    return str(LOCAL_FILE) if LOCAL_FILE.exists() or not installed else min(installed)
+
+
+def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Tariff:
+    """Load a tariff file or a built-in tariff, with `overrides` laid over its parameters."""
+    path = Path(source)
+    if not path.is_file():
+        built_in = {entry.name: entry for entry in entry_points(group="gpmigrate.tariffs")}
+        if fold(source) not in built_in:
+            hint = suggest(str(source), sorted(built_in))
+            raise InputError(f"'{source}' is neither a tariff file nor a built-in tariff. {hint}")
+        path = built_in[fold(source)].load()
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Is it really the tariff file?")
+    try:
+        tariff = parse_tariff(path.read_bytes().decode(), path.resolve(), overrides)
+        if not tariff.domain.count:
+            raise InputError("the domain is empty: no policy meets all the constraints. Loosen one.")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return tariff
+
+
+def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any] | None = None) -> Tariff:
+    try:
+        file = _File.model_validate(tomllib.loads(text.removeprefix("\ufeff")))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}. Correct that line.") from None
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None
+    columns: dict[str, Input | Output] = {**file.inputs, **file.outputs}
+    names = Counter(fold(name) for name in [*file.inputs, *file.outputs])
+    names.update(fold(s.column) for name, s in columns.items() if s.column and fold(s.column) != fold(name))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"'{repeated[0]}' names two columns (letter case is ignored). Rename one.")
+    for key, value in (overrides or {}).items():
+        if key not in file.parameters:
+            raise InputError(f"'{key}' is not under [parameters]. {suggest(key, file.parameters)}")
+        if isinstance(file.parameters[key], int | float) and isinstance(value, str):
+            raise InputError(f"{key} must be a number such as {file.parameters[key]}, not '{value}'.")
+    return Tariff(
+        name=file.name,
+        text=text,
+        path=path,
+        domain=Domain(file.inputs, file.constraints),
+        outputs=file.outputs,
+        hints={name: Expression(hint, file.inputs, condition=False) for name, hint in file.axes.items()},
+        calculator=file.calculator.python if file.calculator else None,
+        parameters={**file.parameters, **(overrides or {})},
+    )
+
+
+def _explain(error: ValidationError) -> str:
+    """The first problem in the user's words. An unknown key goes first: it is often the cause."""
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    path = [str(part) for part in problem["loc"][:3]]
+    place = ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        sections: dict[str, type[Section]] = {"inputs": Input, "outputs": Output, "calculator": _Calculator}
+        section = sections[path[0]] if len(path) > 1 else _File
+        return f"unknown key '{place}'. {suggest(path[-1], section.model_fields)}"
+    if len(path) == 2 and path[1] in ("constraints", "name") and problem["type"] == "model_type":
+        return f"'{path[1]}' stands under [{path[0]}]. Move it to the top of the file, above every section."
+    if problem["type"] == "missing":
+        return f"'{place}' is missing. Add it; `gpmigrate init` writes an example."
+    if problem["type"] == "string_pattern_mismatch":
+        return f'{place} must name a file or module and a function, such as "legacy.py:price".'
+    if problem["type"] == "model_type":
+        return f"{place} must be a table of keys in braces; `gpmigrate init` writes an example."
+    return f"{place}: {problem['msg'].removeprefix('Value error, ')}."

@@ -1,0 +1,83 @@
+"""What each operation of an expression does to arrays of numbers, and to arrays of intervals.
+
+Truth is 1 and falsehood 0, so an interval of truth values reads (surely true, possibly true).
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Interval = tuple[Any, Any]
+
+
+class Operation(NamedTuple):
+    on_points: Callable[..., Any]
+    on_intervals: Callable[..., Interval]
+
+
+def _slack(a: Any, b: Any) -> Any:
+    # 0.1 + 0.2 <= 0.3 holds in a tariff's decimal arithmetic, so the last bits must not decide.
+    return np.minimum(np.abs(a), np.abs(b)) * 1e-14
+
+
+def _at_most(a: Any, b: Any) -> Any:
+    return (a <= b + _slack(a, b)) * 1.0
+
+
+def _below(a: Any, b: Any) -> Any:
+    return (a < b - _slack(a, b)) * 1.0
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    quotient = np.divide(a, b)
+    return np.floor(quotient + np.abs(quotient) * 1e-14)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    rest = a - b * _floor_divide(a, b)
+    return np.where(np.abs(rest) <= np.abs(a) * 1e-14, 0.0, rest)
+
+
+def _monotone(function: Callable[..., Any], usable: Callable[..., Any] = lambda a, b: True) -> Operation:
+    """An operation whose extremes lie at the corners, wherever `usable` holds for the two intervals."""
+
+    def on_intervals(a: Interval, b: Interval) -> Interval:
+        corners = [function(x, y) for x in a for y in b]
+        low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
+        known = usable(a, b) & ~np.isnan(low)
+        return np.where(known, low, -np.inf), np.where(known, high, np.inf)
+
+    return Operation(function, on_intervals)
+
+
+def _nonzero_divisor(a: Interval, b: Interval) -> Any:
+    return (b[0] > 0) | (b[1] < 0)
+
+
+def _same_quotient(a: Interval, b: Interval) -> Any:
+    return (b[0] == b[1]) & (_floor_divide(a[0], b[0]) == _floor_divide(a[1], b[0]))
+
+
+def _comparison(function: Callable[..., Any]) -> Operation:
+    return Operation(function, lambda a, b: (function(a[1], b[0]), function(a[0], b[1])))
+
+
+def _rising(function: Callable[..., Any]) -> Operation:
+    return Operation(function, lambda a, b: (function(a[0], b[0]), function(a[1], b[1])))
+
+
+OPERATIONS = {
+    "+": _rising(np.add),
+    "min": _rising(np.minimum),
+    "max": _rising(np.maximum),
+    "-": Operation(np.subtract, lambda a, b: (a[0] - b[1], a[1] - b[0])),
+    "*": _monotone(np.multiply),
+    "/": _monotone(np.divide, _nonzero_divisor),
+    "//": _monotone(_floor_divide, _nonzero_divisor),
+    "%": _monotone(_remainder, _same_quotient),
+    "**": _monotone(np.power, lambda a, b: a[0] > 0),
+    "<=": _comparison(_at_most),
+    "<": _comparison(_below),
+}
