@@ -55,7 +55,7 @@ class Converter:
             return _numbers(text, self._forced), np.zeros(len(text), dtype=bool)
         point, comma = _numbers(text, "."), _numbers(text, ",")
         self.marks |= {m for m, a, b in ((".", point, comma), (",", comma, point)) if (np.isnan(b) > np.isnan(a)).any()}
-        either = np.abs(point - comma) > 0
+        either = (point < comma) | (point > comma)
         mark = next(iter(self.marks)) if len(self.marks) == 1 else None
         if mark:
             return np.where(np.isnan(point) | (either & (mark == ",")), comma, point), np.zeros_like(either)

@@ -6,6 +6,7 @@ import torch
 from botorch.acquisition.active_learning import qNegIntegratedPosteriorVariance
 from botorch.models.model import Model
 from botorch.posteriors import TorchPosterior
+from botorch.sampling import IIDNormalSampler
 from torch import Tensor
 
 _REFERENCE_POINTS = 400
@@ -34,7 +35,10 @@ def least_integrated_variance(covariances: Tensor, count: int, noise: float) -> 
     """Each pick leaves the least variance over the pool. `covariances` is [output, policy, policy]."""
     size = covariances.shape[1]
     places = torch.arange(size, dtype=torch.float64, device=covariances.device)[:, None]
-    score = qNegIntegratedPosteriorVariance(_Pool(covariances, noise), places[:: 1 + size // _REFERENCE_POINTS])
+    sampler = IIDNormalSampler(torch.Size([1]), seed=0)  # never drawn from: a variance needs no answer
+    score = qNegIntegratedPosteriorVariance(
+        _Pool(covariances, noise), places[:: 1 + size // _REFERENCE_POINTS], sampler
+    )
     picks: list[int] = []
     for _ in range(min(count, size)):
         scores = score(places[:, None]).index_fill(0, places.new_tensor(picks).long(), -torch.inf)

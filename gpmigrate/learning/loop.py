@@ -1,10 +1,11 @@
 """Fit, score, ask, repeat. All state is in the run folder, so every step can be interrupted and resumed."""
 
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 
-from gpmigrate.arrays import Ints, among, without
+from gpmigrate.arrays import Floats, Ints, among, without
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.domain import DomainCertifier
 from gpmigrate.certification.records import Certificate, Scope
@@ -12,7 +13,7 @@ from gpmigrate.errors import BudgetError
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
-from gpmigrate.learning.survey import challenges, first_design, open_probes
+from gpmigrate.learning.survey import challenges, first_design, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.predictor import Predictor
@@ -23,6 +24,7 @@ _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_ANSWERS = 5
 _LEAST_BATCH = 30
 _LARGEST_BATCH = 1_500
+_SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
 _LARGEST = 1e30  # JSON has no infinity
 
 
@@ -64,15 +66,21 @@ class Loop:
             return
         if self._run.setup.data_sha256 is None and not self._ledger.calls().learning:
             self._ask(first_design(self._tariff.domain, self._rng(_Stream.DESIGN, 0)))
-            while self.runner.left and self._ledger.answered() < _MAX_SURVEY:
-                levels, outputs = self._ledger.answers()
-                probes = open_probes(self._axes, levels, outputs, self._rng(_Stream.SURVEY, len(levels)))
-                if not len(probes):
-                    break
-                self._ask(probes[: _MAX_SURVEY - len(levels)])
+            self._scan()
+            self._ask_while(lambda known: open_probes(self._axes, *known, self._rng(_Stream.SURVEY, len(known.levels))))
         if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
             raise BudgetError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
         self._refit()
+
+    def _scan(self) -> None:
+        self._ask_while(lambda known: jump_probes(self._axes, *known))
+
+    def _ask_while(self, wanted: Callable[[Answers], Ints]) -> None:
+        """A survey's calls depend on each other's answers, and need no model in between."""
+        while (room := min(self.runner.left, _MAX_SURVEY - self.runner.spent)) > 0:
+            if not len(probes := wanted(self._ledger.answers())):
+                return
+            self._ask(probes[:room])
 
     def _refit(self) -> None:
         self._report("fitting")
@@ -86,7 +94,7 @@ class Loop:
             estimate = Estimate(model.predict(levels), model.variance(levels))
             unseen = levels, self._tariff.excess(estimate.mean, truth)
             surprises = Surprises.of(self._tariff, levels, truth, estimate)
-            notes.batch_error = min(float(unseen[1].max()), _LARGEST)
+            notes.batch_error = min(self._beyond_rounding(estimate.mean, truth), _LARGEST)
             notes.surprise_levels, notes.surprise_sizes = surprises.levels.tolist(), surprises.sizes.tolist()
         is_last = not self.runner.left or not self._tariff.calculator or len(answers.levels) >= domain.count
         self._ledger.mark_learned()
@@ -105,6 +113,13 @@ class Loop:
         )
         self._predictor, self._notes = Predictor.store(self._run, model, notes.model_dump()), notes
         self._report("fitted", notes.rounds[-1])
+
+    def _beyond_rounding(self, unrounded: Floats, truth: Floats) -> float:
+        """The worst error in tolerances, less what the truth's own rounding accounts for."""
+        rounding = np.array([spec.round or 0.0 for spec in self._tariff.outputs.values()]) / 2
+        return float(
+            np.nan_to_num((np.abs(unrounded - truth) - rounding) / self._tariff.units(truth), nan=np.inf).max()
+        )
 
     def _situation(self, stream: _Stream, least: int = 0) -> Situation:
         model, paid = self.predictor.model, self._ledger.answers().levels
@@ -126,6 +141,8 @@ class Loop:
         self.start()
         if (certificate := self.certifier().existing("exhaustive", "sampled")) and certificate.certified:
             return certificate
+        if len(self._notes.rounds) == 1 and not self._interrupted_attempt():
+            self._scan()  # a start from labelled rows, or on a small budget, has not made it
         nothing = np.zeros((0, len(self._tariff.domain.names)), dtype=np.int64)
         while True:
             if not self._interrupted_attempt():
@@ -138,7 +155,9 @@ class Loop:
                 return certifier.existing(scope) or certifier.attempt(scope, self.hunt, end_early=False)
             # Calls that a batch may take without making a sampled certificate unaffordable.
             spare = self.runner.left - certifier.cost(scope) if scope == "sampled" else self.runner.left
-            is_promising = self._notes.batch_error is not None and self._notes.batch_error <= 1
+            is_promising = self._notes.batch_error is not None and self._notes.batch_error <= (
+                _SAMPLING_MARGIN if scope == "sampled" else 1
+            )
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
             if scope and is_due and not certifier.known_misses():
                 if certificate := certifier.attempt(scope, self.hunt, end_early=True):
@@ -163,9 +182,9 @@ class Loop:
     def _batch(self, acquisition: str, most: int, is_promising: bool) -> Ints:
         """Batches grow with the answers, and faster while the model is far off: each round costs a fit."""
         answers = len(self.predictor.model.trained)
-        growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else 0.2
+        growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else min(0.08 + answers / 20_000, 0.2)
         count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_BATCH, most)
-        least = count if is_promising else max(_LEAST_BATCH, answers // 20)
+        least = count if is_promising else max(_LEAST_BATCH, answers // 14)
         now, known = self._situation(_Stream.BATCH, least), self._ledger.answers()
         worst = now.surprises.levels[np.argsort(-now.surprises.sizes)[:2]]
         probes = np.vstack([challenges(self._axes, *known, worst, now.rng), open_probes(self._axes, *known, now.rng)])

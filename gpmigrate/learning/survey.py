@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, among, distinct, without
-from gpmigrate.surrogates.findings import find, informative
+from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
+from gpmigrate.surrogates.findings import Findings, find, informative
+from gpmigrate.surrogates.jumps import scan, scanned_line
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
 
@@ -18,21 +19,37 @@ def first_design(domain: Domain, rng: np.random.Generator) -> Ints:
     return rng.permutation(distinct(np.vstack([edges, domain.sample(5 * size, rng)]))[:size])
 
 
+def _findings(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
+    return [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
+
+
 def open_probes(axes: Axes, levels: Ints, answers: Floats, rng: np.random.Generator) -> Ints:
     """One more policy for each move that the answers have neither confirmed nor refuted."""
-    starts: dict[Weights, Ints] = {}
-    for values in answers.T:
-        if (useful := informative(values)).any():
-            for move in find(axes, levels, values).untested:
-                shared = among(levels, starts[move]) & useful if move in starts else useful
-                starts[move] = levels[shared if shared.any() else useful]
-    probes = [without(moved(axes.tariff.domain, rows, move, rng), levels)[:1] for move, rows in starts.items()]
+    starts: dict[Weights, Bools] = {}
+    for values, findings in zip(answers.T, _findings(axes, levels, answers), strict=True):
+        useful = informative(values)
+        for move in findings.untested if useful.any() else ():
+            shared = starts.get(move, useful) & useful
+            starts[move] = shared if shared.any() else useful
+    probes = [without(moved(axes.tariff.domain, levels[rows], move, rng), levels)[:1] for move, rows in starts.items()]
     return distinct(np.vstack([levels[:0], *probes]))
+
+
+def jump_probes(axes: Axes, levels: Ints, answers: Floats) -> Ints:
+    """The next policies of the scans for jumps. A scan starts where the outputs are large, and jumps show."""
+    domain, probes = axes.tariff.domain, [levels[:0]]
+    for column in axes.continuous:
+        base = scanned_line(levels, column)
+        if base is None:
+            base = levels[(np.abs(answers) / (np.abs(answers).max(axis=0) + 1e-300)).sum(axis=1).argmax()]
+        for values, spec in zip(answers.T, axes.tariff.outputs.values(), strict=True):
+            probes.append(scan(domain, levels, values, spec.round or 0.0, column, base).wanted)
+    return distinct(np.vstack(probes))
 
 
 def challenges(axes: Axes, levels: Ints, answers: Floats, misses: Ints, rng: np.random.Generator) -> Ints:
     """Repeats each confirmed move from policies that the model missed: if a finding is wrong, then there."""
-    moves = sorted({move for values in answers.T for move in find(axes, levels, values).invariant})
+    moves = sorted({move for findings in _findings(axes, levels, answers) for move in findings.invariant})
     probes = [moved(axes.tariff.domain, miss[None], move, rng)[:1] for miss in misses for move in moves]
     return np.vstack([levels[:0], *probes])
 

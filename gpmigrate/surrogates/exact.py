@@ -26,8 +26,8 @@ class ExactGP:
 
     def __init__(self, width: int, rough: Sequence[int], device: torch.device) -> None:
         self.device = device
-        positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
         with device:
+            positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
             terms = [RBFKernel(ard_num_dims=width, lengthscale_constraint=positive)]
             for feature in rough:
                 ridge = MaternKernel(nu=1.5, active_dims=[feature], lengthscale_constraint=positive)
@@ -64,10 +64,12 @@ class ExactGP:
     def _tune(self, x: Tensor, y: Tensor, steps: int) -> None:
         parameters = [*self.kernel.parameters(), self.log_noise]
         with self.device:
-            optimiser = torch.optim.Adam(parameters, betas=(0.8, 0.9))
+            optimiser = torch.optim.Adam([{"params": parameters[:-1]}, {"params": parameters[-1:]}], betas=(0.8, 0.9))
             best, lowest = [parameter.detach().clone() for parameter in parameters], math.inf
             for step in range(steps):
-                optimiser.param_groups[0]["lr"] = 0.4 * (1 - step / steps) + 0.02
+                # The noise may have twenty orders of e to fall, so it takes longer strides.
+                for group, stride in zip(optimiser.param_groups, (0.4, 1.2), strict=True):
+                    group["lr"] = stride * (1.05 - step / steps)
                 optimiser.zero_grad()
                 matrix = self._between(x, x)
                 factor = self._factor(matrix.detach().clone())

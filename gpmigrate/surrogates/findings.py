@@ -1,15 +1,17 @@
-"""What pairs of answers show: the moves that leave an output unchanged.
+"""What pairs of answers show: the moves that leave an output unchanged, and where it jumps.
 
 A move shifts one input, or two or three by the same number of years. A finding is a hypothesis. It is
 drawn afresh from all answers at every fit, so a single pair that disagrees refutes it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
+from gpmigrate.surrogates.jumps import scan, scanned_line
+from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis, Weights
 
 CONFIRMATIONS = 4
@@ -19,6 +21,7 @@ CONFIRMATIONS = 4
 class Findings:
     invariant: list[Weights]
     untested: list[Weights]  # neither confirmed nor refuted yet
+    jumps: list[Axis] = field(default_factory=list)
 
     @property
     def ignored(self) -> list[int]:
@@ -43,7 +46,7 @@ def informative(values: Floats) -> Bools:
     return ~np.isin(values, plateaus(values))
 
 
-def find(axes: Axes, levels: Ints, values: Floats) -> Findings:
+def find(axes: Axes, levels: Ints, values: Floats, spec: Output) -> Findings:
     """Single inputs first; then pairs and triples of those inputs that are known to matter."""
     numbers = np.column_stack([spec.numbers(c) for spec, c in zip(axes.tariff.domain.inputs, levels.T, strict=True)])
     off_plateau = informative(values)
@@ -66,6 +69,11 @@ def find(axes: Axes, levels: Ints, values: Floats) -> Findings:
         if all(((x, 1), (y, sign)) in refuted for x, y in combinations((a, b, c), 2) for sign in (1, -1)):
             for second, third in ((-1, -1), (-1, 1), (1, -1)):
                 judge(((a, 1), (b, second), (c, third)))
+    for column in axes.continuous:
+        if (base := scanned_line(levels, column)) is not None:
+            jumps = scan(axes.tariff.domain, levels, values, spec.round or 0.0, column, base).jumps
+            thresholds = axes.tariff.domain.inputs[column].numbers(np.array(jumps, dtype=np.int64))
+            findings.jumps.extend(Axis(((column, 1),), threshold=value) for value in thresholds.tolist())
     return findings
 
 

@@ -38,10 +38,11 @@ class Predictor:
         stored = run.require_model()
         weights = run.read_weights(stored)
 
-        from safetensors.torch import load
+        import torch
+        from safetensors.numpy import load
 
         model = Predictor.untrained(run, device)
-        model.load(stored.data, load(weights))
+        model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(weights).items()})
         return Predictor(model, stored.sha256)
 
     def _chunks(self, levels: Ints) -> list[Ints]:

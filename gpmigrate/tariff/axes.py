@@ -38,6 +38,10 @@ class Axis:
         return self.weights[0][0] if len(self.weights) == 1 and not self.is_condition else None
 
     @property
+    def is_comparison(self) -> bool:
+        return self.is_condition and len(self.weights) > 1
+
+    @property
     def opposite(self) -> "Axis":
         """For a condition on whole numbers, the one that holds where this does not."""
         return Axis(tuple((column, -sign) for column, sign in reversed(self.weights)), threshold=1 - self.threshold)
@@ -106,6 +110,9 @@ class Axes:
         self.varying = [column for column, size in enumerate(self._domain.sizes) if size > 1]
         self.counts = [column for column in self.varying if is_count(self._domain.inputs[column])]
         self.amounts = [column for column in self.varying if is_amount(self._domain.inputs[column])]
+        self.continuous = [
+            c for c in self.varying if self._domain.sizes[c] > MAX_TABLE and not self._domain.inputs[c].listed
+        ]
         self.inputs = [Axis(((column, 1),)) for column in self.varying]
         self.hints = [Axis(hint=name) for name in tariff.hints]
 

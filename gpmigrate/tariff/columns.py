@@ -109,7 +109,8 @@ class Input(Section):
             return levels.astype(np.float64)
         if self.listed:
             return np.array(self.listed, dtype=np.float64)[levels]
-        return np.round(levels * float(self.stride) + (self.min or 0), self.decimals)
+        numbers = levels.astype(np.float64) * self.stride + (self.min or 0)
+        return numbers.round(self.decimals) if self.decimals else numbers
 
     def native(self, levels: Ints) -> NDArray[Any]:
         """The values in the type that the tariff file wrote them in."""
@@ -167,7 +168,7 @@ class Output(Section):
         if self.round is None:
             return unrounded
         steps = np.trunc(unrounded / self.round + np.copysign(0.5, unrounded))
-        return np.asarray(np.round(steps * self.round, decimals_of(self.round)) + 0.0, dtype=np.float64)
+        return np.round(steps * self.round, decimals_of(self.round)) + 0.0
 
     def error(self, predicted: Floats, truth: Floats) -> Floats:
         """Prediction minus truth. A rounded output is compared in whole steps."""

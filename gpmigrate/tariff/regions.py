@@ -20,7 +20,7 @@ def weak_region(domain: Domain, levels: Ints, excess: Floats, background: Ints) 
     for column, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
         low, high = np.quantile(misses[:, column], [0.15, 0.85], method="nearest")
         share = np.mean((background[:, column] >= low) & (background[:, column] <= high))
-        is_telling = share < 0.4 or (low == high and share < 0.7)
+        is_telling = share < 0.4 or (np.ptp(misses[:, column]) == 0 and share < 0.9)
         if is_telling and (low == high or not spec.is_text):
             phrases[column] = share, _phrase(name, spec, low, high)
     telling = sorted(sorted(phrases, key=lambda column: phrases[column])[:_PHRASES])

@@ -86,8 +86,8 @@ class Dimension:
         return self.band_count <= 3
 
     @property
-    def is_condition(self) -> bool:
-        return isinstance(self.source, Axis) and self.source.is_condition
+    def is_comparison(self) -> bool:
+        return isinstance(self.source, Axis) and self.source.is_comparison
 
     @property
     def is_derived(self) -> bool:

@@ -108,6 +108,9 @@ class Description:
             yield f"builds on {_join(links)}"
         if tables := [axis.show(self._domain) for axis in smooth.rough_axes()]:
             yield f"follows tables by {_join(tables)}"
-        conditions = [axis for axis in ratio.sources if isinstance(axis, Axis) and axis.is_condition]
+        steps = [axis for axis in ratio.sources if isinstance(axis, Axis) and axis.is_condition]
+        if jumps := [axis.show(self._domain) for axis in sorted(steps) if not axis.is_comparison]:
+            yield f"jumps at {_join(jumps)}"
+        conditions = [axis for axis in steps if axis.is_comparison]
         for axis in [axis for i, axis in enumerate(conditions) if axis.opposite not in conditions[:i]]:
             yield f"changes its formula where {axis.show(self._domain)}"

@@ -13,7 +13,7 @@ from gpmigrate.arrays import Floats, among
 from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Rows, Side
 from gpmigrate.surrogates.auto.growth import Space
 from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
-from gpmigrate.surrogates.auto.search import search
+from gpmigrate.surrogates.auto.search import Effort, search
 from gpmigrate.surrogates.auto.tables import Tables
 from gpmigrate.surrogates.base import Estimate, State
 from gpmigrate.surrogates.linalg import gram
@@ -67,11 +67,12 @@ class Ratio:
         expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise=0.01 if priors else 0.3)
         return Ratio(basis, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
-    def refit(self, sample: Sample, space: Space, rng: np.random.Generator, passes: int) -> "Ratio":
+    def refit(self, sample: Sample, space: Space, rng: np.random.Generator, passes: int, to_beat: float) -> "Ratio":
         grown = replace(self, sample=sample, suspects=self._suspects(sample))
         numbers = sorted({*self.expansion.dimensions, *space.all})
         features = Features(self.basis, sample.rows, numbers)
-        return replace(grown, expansion=search(features, grown.targets, self.expansion, space, rng, passes))
+        effort = Effort(passes, to_beat + grown._log_stretch)
+        return replace(grown, expansion=search(features, grown.targets, self.expansion, space, rng, effort))
 
     def _suspects(self, sample: Sample) -> tuple[tuple[int, ...], ...]:
         """A few answers far beyond what the model thinks possible are set aside. Many mean that it is wrong."""
@@ -124,9 +125,13 @@ class Ratio:
         return self.sample.y if self.form.log else np.full(len(self.sample.y), self.scale)
 
     @property
+    def _log_stretch(self) -> float:
+        return float(np.log(np.abs(self._stretch)).sum())
+
+    @property
     def evidence(self) -> float:
         """The log probability of the answers in the tariff's units, and so comparable between forms."""
-        return self.expansion.evidence - float(np.log(np.abs(self._stretch)).sum())
+        return self.expansion.evidence - self._log_stretch
 
     @cached_property
     def _tables(self) -> Tables:

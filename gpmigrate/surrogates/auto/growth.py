@@ -84,7 +84,7 @@ class Growth:
     def _involvement(self, block: Block) -> int:
         """The depth at which a block is first tried: 0 for one table, more for each dimension crossed with it."""
         family = self._family(block)
-        splits = sum(self._basis.dimensions[n].is_condition for n, _ in block.bands if n not in self._used)
+        splits = sum(self._basis.dimensions[n].is_comparison for n, _ in block.bands if n not in self._used)
         if family in self._families:
             return splits
         derived = sum(self._basis.dimensions[number].is_derived for number in family)
@@ -185,7 +185,7 @@ class Growth:
         self._pull = system.residuals(system.w - step) / -system.level
         change = system.relative_denominator(step)
         self._push = 1 / system.relative_denominator(system.w) + change + SPRING * change.mean()
-        room = MAX_WEIGHTS - len(system.w)
+        room = min(MAX_WEIGHTS, 200 + 3 * system.rows // 2) - len(system.w)
         blocks = self._neighbours() if room > 0 else []
         blocks = blocks and self._shortlist(blocks)
         if not blocks:

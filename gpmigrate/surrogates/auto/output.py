@@ -74,7 +74,7 @@ class OutputModel:
         self.regimes = Regimes.learn(self._tariff, axes, known.levels, pieces, values, fits)
 
     def survey(self, levels: Ints, answers: Floats) -> None:
-        self.findings = find(self._axes, levels, answers[:, self.index])
+        self.findings = find(self._axes, levels, answers[:, self.index], self._spec)
 
     def _sample(self, known: Known, answers: Floats) -> Sample:
         return Sample(known.rows.take(self.trained), answers[self.trained, self.index], self._spec)

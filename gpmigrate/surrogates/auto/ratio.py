@@ -21,6 +21,7 @@ from gpmigrate.surrogates.linalg import cholesky, gram
 
 JITTER = 3e-14  # of each diagonal entry: the least that float64 factorises
 SPRING = 1e4
+DAMPING = 3.0
 CONSTANTS = (Block(Side.NUMERATOR), Block(Side.DENOMINATOR))
 
 
@@ -111,6 +112,9 @@ class System:
         hessian = self.gram / self.level
         hessian[self.below, self.below] += self.barrier_gram
         jitter = JITTER * hessian.diagonal()
+        # Where P and Q can undo a change of M or O, nothing would keep a step within the linearisation's reach.
+        outer = slice(self.below.stop, None)
+        jitter[outer] += DAMPING * (hessian.diagonal()[outer] * self.rows).sqrt()
         hessian.diagonal().add_(self.precision)
         self.factor, added = cholesky(hessian, jitter)
         self.ridge = self.precision + added
@@ -163,7 +167,7 @@ class System:
             for lower in self.basis.lower(block):
                 priors[place[lower]] = max(priors[place[lower]], 0.3 * priors[place[block]], 1e-30)
         priors[[place[block] for block in CONSTANTS]] = np.maximum(priors[[place[b] for b in CONSTANTS]], 1.0)
-        return np.maximum(priors, 1e-30)
+        return priors.clip(min=1e-30)
 
     def expansion(self) -> Expansion:
         own = (self.targets.size**2 / self.variance).mean().item()

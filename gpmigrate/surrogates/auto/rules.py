@@ -59,6 +59,9 @@ def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[li
         )
         if len(covered) < 2:
             return rules, default
+        if not cuts and rules and rules[-1][0] == fallback and len(rules[-1][1]) == 1:
+            (last,) = rules.pop()[1]  # the same decision, with the exception stated and not the rule
+            return [*rules, (regime, [last._replace(above=not last.above)])], default
         if not cuts:
             return rules, regime
         splits = []

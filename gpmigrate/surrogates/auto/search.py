@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,30 +15,37 @@ from gpmigrate.surrogates.auto.pruning import prune
 from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
 
 _STALL = 0.35  # log evidence for each answer: the misfit fell by less than 30%
+_TURNS = 6
+_PASS_COST = 1e11  # a pass with more arithmetic than this counts as several
 _THINNING_PASSES = 3  # a broad start is only pruned at first
 
 _log = logging.getLogger(__name__)
 
 
+class Effort(NamedTuple):
+    passes: int
+    to_beat: float = -np.inf  # the evidence of the expansion that this one challenges
+
+
 def search(
-    features: Features,
-    targets: Targets,
-    expansion: Expansion,
-    space: Space,
-    rng: np.random.Generator,
-    passes: int,
+    features: Features, targets: Targets, expansion: Expansion, space: Space, rng: np.random.Generator, effort: Effort
 ) -> Expansion:
     """Each stall admits a more involved kind of block. The search ends when even those gain little."""
     is_broad = not expansion.is_fitted and len(expansion.weights) > len(CONSTANTS)
     depth, thinning = 0, _THINNING_PASSES * is_broad
-    for done in range(passes + 1):
+    gains, cost = [], 0.0
+    for done in count():
         system = System(features, targets, expansion)
         covariance = _settle(system)
         before, expansion = expansion, system.expansion()
         _log.debug("pass %d, depth %d: %d weights, noise %.1e", done, depth, len(system.w), expansion.noise)
         is_exact = expansion.noise <= 1.5 * targets.least_noise
         gain = expansion.evidence - before.evidence if done else np.inf
-        if done == passes or ((is_exact or depth == MAX_DEPTH) and gain < 10 + 0.02 * system.rows):
+        gains.append(gain)
+        cost += max(1.0, len(system.w) ** 2 * (system.rows + 3 * len(system.w)) / _PASS_COST)
+        is_hopeless = done > thinning + 3 and expansion.evidence + 3 * max(gains[-3:]) < effort.to_beat
+        is_converged = (is_exact or depth == MAX_DEPTH) and gain < 10 + 0.02 * system.rows
+        if is_converged or is_hopeless or (done and cost > effort.passes):
             break
         if not is_exact and done > thinning and gain < _STALL * system.rows:
             depth = min(depth + 1, MAX_DEPTH)
@@ -55,7 +63,7 @@ def search(
 
 def _settle(system: System) -> Tensor:
     """Fit the weights, the priors and the noise in turn, until the noise holds still."""
-    for _ in range(6):
+    for _ in range(_TURNS):
         system.factorise()
         system.descend()
         covariance = system.reestimate()
@@ -71,6 +79,8 @@ def broad_start(basis: Basis, space: Space, split: Sequence[int], room: int) -> 
     """
     dimensions = basis.dimensions
     blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
+    for number in set(space.dimensions.get(Side.LOADING, ())) - space.doubted:
+        blocks[Block(Side.LOADING, ((number, 1),))] = 1e-3
     for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
         numbers = [number for number in space.dimensions[side] if number not in space.doubted]
         contexts = [n for n in numbers if dimensions[n].is_context and dimensions[n].centred]

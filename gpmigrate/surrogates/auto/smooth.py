@@ -56,8 +56,8 @@ class Smooth:
         """Continue the search. Whenever the answers have grown by half, fresh starts challenge its result."""
         amount, passes = self._amount(sample), self._settings.passes * (3 if final else 1)
 
-        def grown(start: Ratio, passes: int) -> Ratio:
-            ratio = start.refit(sample, self._space(start.form, sample, findings, links), rng, passes)
+        def grown(start: Ratio, passes: int, to_beat: float = -np.inf) -> Ratio:
+            ratio = start.refit(sample, self._space(start.form, sample, findings, links), rng, passes, to_beat)
             weights = sum(map(len, ratio.expansion.weights.values()))
             _log.debug(
                 "%s, %d answers: %d weights, evidence %.0f",
@@ -79,7 +79,8 @@ class Smooth:
             split = self._split()
             space = self._space(form, sample, findings, links)
             priors = broad_start(self.basis, space, split, min(2 * len(sample.y), _BROAD_WEIGHTS))
-            rival = grown(Ratio.start(self.basis, form, sample, priors), max(passes, 3 * self._settings.passes // 2))
+            start = Ratio.start(self.basis, form, sample, priors)
+            rival = grown(start, max(passes, 3 * self._settings.passes // 2), self.ratio.evidence)
             is_defeat = form != self.ratio.form and rival.evidence < self.ratio.evidence - 0.5 * len(sample.y)
             self._defeats[name] = self._defeats[name] + 1 if is_defeat else 0
             self.ratio = max(self.ratio, rival, key=lambda ratio: ratio.evidence)
@@ -139,8 +140,8 @@ class Smooth:
         derived = [
             sorted(kind, key=lambda a: not findings.allows(a))[:_MAX_PAIRS] for kind in (axes.pairs, axes.comparisons)
         ]
-        candidates = [*axes.inputs, *axes.hints, *derived[0], *derived[1]]
-        known = [dimension.source for dimension in basis.dimensions if dimension.is_condition]
+        candidates = [*axes.inputs, *axes.hints, *derived[0], *derived[1], *findings.jumps]
+        known = [dimension.source for dimension in basis.dimensions if dimension.is_comparison]
         candidates += [axis for axis in known if isinstance(axis, Axis) and axis not in candidates]
         numbers = [basis.number(axis) for axis in candidates]
         doubted = {basis.number(axis) for axis in candidates if not findings.allows(axis)}
@@ -149,9 +150,20 @@ class Smooth:
         }
         if not form.log:
             dimensions[Side.DENOMINATOR] = numbers
+            # Discounts and loadings multiply the whole ratio, and fees add to it.
+            steps = [basis.number(axis) for axis in findings.jumps]
+            contexts = [n for n in numbers[: len(axes.inputs)] if basis.dimensions[n].is_context]
+            dimensions[Side.LOADING] = sorted({*contexts, *steps, *map(basis.number, self._rating_factors())})
             if form.amount is not None:
-                dimensions[Side.OFFSET] = [n for n in numbers[: len(axes.inputs)] if basis.dimensions[n].is_context]
+                dimensions[Side.OFFSET] = contexts + steps
         return Space(dimensions, doubted)
+
+    def _rating_factors(self) -> list[Axis]:
+        """Once the tables along sums of inputs are known, the tabled inputs that play no part in those."""
+        axes = self.basis.axes
+        sums = [axis for axis in self.rough_axes()[:3] if axis.column is None] if self.ratio else []
+        taken = {column for axis in sums for column in axis.columns(axes.tariff)} if sums else set(axes.counts)
+        return [axis for axis in axes.inputs if axis.column not in {*taken, *axes.continuous}]
 
     def _strengths(self, *sides: Side, band: int) -> dict[int, float]:
         """The squared weights from `band` upwards on each dimension, the strongest first."""
@@ -166,7 +178,7 @@ class Smooth:
     def _split(self) -> list[int]:
         """The condition that matters most so far and its opposite, if there is one."""
         for number in self._strengths(*Side, band=1):
-            if isinstance(axis := self.basis.dimensions[number].source, Axis) and axis.is_condition:
+            if isinstance(axis := self.basis.dimensions[number].source, Axis) and axis.is_comparison:
                 return [number, self.basis.number(axis.opposite)]
         return []
 

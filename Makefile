@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint
+
+# A fresh folder each time, since a run is never overwritten.
+demo: .venv/installed
+	cd "$$(mktemp -d)" && pwd && "$(BIN)/gpmigrate" fit && "$(BIN)/gpmigrate" refine --budget 10000 \
+		&& "$(BIN)/gpmigrate" certify && "$(BIN)/gpmigrate" explain
+
+test: .venv/installed
+	"$(BIN)/pytest" -q
+
+lint: .venv/installed
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,68 @@
+"""Finds where an output jumps along a continuous input, such as a discount from a certain sum upwards.
+
+One policy is asked at both ends of the input and at ever finer midpoints. The distance of a midpoint from
+its chord falls to a quarter with each halving of a curve, but stays where there is a jump.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints, row_keys
+from gpmigrate.tariff import Domain
+
+_SECTIONS = 4
+_PERSISTS = 0.45
+_MAX_JUMPS = 16
+
+
+class Scan(NamedTuple):
+    jumps: list[int]  # the first level above each jump
+    wanted: Ints  # policies without which the scan cannot go on
+
+
+def _line_ends(domain: Domain, levels: Ints, column: int) -> tuple[Ints, Ints]:
+    """The policies with the input as low, and as high, as the constraints allow."""
+    columns = np.full(len(levels), column)
+    return domain.push(levels, columns, 0 * columns), domain.push(levels, columns, domain.sizes[columns] - 1)
+
+
+def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: int, base: Ints) -> Scan:
+    """Follow the halving along the line through `base`, as far as the answers reach."""
+    on_line = (np.delete(levels, column, axis=1) == np.delete(base, column)).all(axis=1)
+    known = dict(zip(levels[on_line, column].tolist(), values[on_line].tolist(), strict=True))
+    first, last = (int(end[0, column]) for end in _line_ends(domain, base[None], column))
+    noise = 1.5 * rounding + 1e-11 * np.abs(values[on_line]).max(initial=0)
+    jumps, wanted = [], set()
+
+    def halve(low: int, high: int, slope: float | None, before: float) -> None:
+        middle = (low + high) // 2
+        if missing := {low, middle, high} - known.keys():
+            wanted.update(missing)
+            return
+        rise = known[high] - known[low]
+        if high - low <= 1:
+            if abs(rise - (slope or 0.0)) > max(2 * noise, _PERSISTS * before):
+                jumps.append(high)
+            return
+        bend = abs(known[middle] - known[low] - rise * (middle - low) / (high - low))
+        if bend > noise and bend > _PERSISTS * before and len(jumps) < _MAX_JUMPS:
+            for ends in ((low, middle), (middle, high)):
+                # A section may hold several jumps, so only its parts are held to what went before.
+                halve(*ends, rise / (high - low) if slope is None else slope, 0.0 if slope is None else bend)
+
+    if last - first > 4 * _SECTIONS:
+        for low, high in pairwise(np.linspace(first, last, _SECTIONS + 1).round().astype(int).tolist()):
+            halve(low, high, None, 0.0)
+    policies = np.repeat(base[None], len(wanted), axis=0)
+    policies[:, column] = sorted(wanted)
+    return Scan(jumps, policies[domain.contains(policies)])
+
+
+def scanned_line(levels: Ints, column: int) -> Ints | None:
+    """A policy on the line along the input that holds the most answers, if it holds enough for a scan."""
+    others = levels.copy()
+    others[:, column] = 0
+    _, firsts, counts = np.unique(row_keys(others), return_index=True, return_counts=True)
+    return np.asarray(levels[firsts[counts.argmax()]]) if counts.max() > 2 * _SECTIONS else None

@@ -1,0 +1,177 @@
+"""What the default surrogate finds by itself, on invented tariffs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import ANNUITY, SAVINGS, Toy, worst_excess
+
+import gpmigrate
+from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Rows, Side
+from gpmigrate.surrogates.auto.rules import roundest
+from gpmigrate.surrogates.auto.tables import Tables
+from gpmigrate.surrogates.findings import find
+from gpmigrate.surrogates.jumps import scan
+from gpmigrate.surrogates.registry import create
+from gpmigrate.tariff import Domain, Input, load_tariff
+from gpmigrate.tariff.axes import Axes
+
+RUNNING = {
+    "inputs": """
+        joined = { min = 20, max = 40 }
+        paying = { min = 1, max = 20 }
+        passed = { min = 0, max = 19 }
+        colour = { values = ["red", "green", "blue"] }
+        region = { min = 1, max = 30 }
+    """,
+    "outputs": "owed = { abs = 2e-7, rel = 1e-6 }",
+    "body": """
+        now = p.joined + p.passed
+        owed = np.maximum(SUMS[now] - SUMS[p.joined + p.paying], 0) / TABLE[now]
+        return pd.DataFrame({"owed": owed})
+    """,
+}
+
+
+def test_it_finds_and_explains_ignored_inputs_sums_and_a_regime(cli):
+    toy = Toy(".", **RUNNING)
+    gpmigrate.migrate(budget=700)
+    assert worst_excess(toy.labelled(5_000)) <= 1
+    ignored, sums, regime, tables = gpmigrate.explain()["owed"]
+    assert ignored == "ignores colour and region"
+    assert sums == "depends on joined, paying and passed only through joined + paying and joined + passed"
+    assert regime == "is 0 where paying <= passed"
+    assert "joined + passed" in tables
+    assert "  is 0 where paying <= passed" in cli("explain").out
+
+
+def test_a_finding_that_later_answers_refute_is_dropped():
+    body = RUNNING["body"].replace(": owed}", ": owed * (1 + 0.01 * (p.region == 17))}")
+    toy = Toy(".", **RUNNING | {"body": body})
+    model = create("auto", toy.tariff, {}, 0, "cpu")
+    domain, rng = toy.tariff.domain, np.random.default_rng(0)
+    levels = domain.sample(900, rng)
+    twins = levels[:60].copy()
+    twins[:, 4] = 3
+    early = np.vstack([levels[:500][levels[:500, 4] != 16], twins[levels[:60, 4] != 16]])
+
+    def truth(policies):
+        return toy.truth(pd.DataFrame(domain.native(policies))).to_numpy()
+
+    model.fit(early, truth(early))
+    assert model.explain()["owed"][0] == "ignores colour and region"
+    later = np.vstack([early, levels[500:], np.column_stack([levels[-150:, :4], np.full(150, 16)])])
+    assert 4 not in find(Axes(toy.tariff), later, truth(later)[:, 0], toy.tariff.outputs["owed"]).ignored
+    model.fit(later, truth(later), final=True)
+    fresh = domain.sample(3_000, rng)
+    assert model.explain()["owed"][0] == "ignores colour"
+    assert np.quantile(toy.tariff.excess(model.predict(fresh), truth(fresh)), 0.99) <= 1
+
+
+def test_the_loop_recovers_from_an_effect_that_the_survey_missed():
+    body = RUNNING["body"].replace(": owed}", ": owed * (1 + 0.01 * (p.region == 17))}")
+    toy = Toy(".", **RUNNING | {"body": body})
+    assert gpmigrate.migrate(budget=10_000).certified
+    assert worst_excess(toy.labelled(5_000)) <= 1
+
+
+def test_it_finds_the_scale_and_the_fee(savings):
+    assert "is proportional to amount, plus a fixed 12" in gpmigrate.explain()["premium"]
+    assert worst_excess(savings.labelled(5_000)) <= 1
+
+
+def test_outputs_build_on_earlier_ones_through_floors_and_caps():
+    body = SAVINGS["body"].replace("return pd.DataFrame({", "base = pd.DataFrame({") + (
+        "    fee = np.clip(0.03 * base.premium, 40, 300)\n"
+        "        return base.assign(paid=np.where(p.age >= 35, base.premium, base.premium + fee).round(2))\n"
+    )
+    toy = Toy(".", **SAVINGS | {"body": body, "outputs": SAVINGS["outputs"] + "\npaid = { abs = 0.02, round = 0.01 }"})
+    gpmigrate.migrate(budget=900)
+    assert worst_excess(toy.labelled(5_000)) <= 1
+    explained = " ".join(gpmigrate.explain()["paid"])
+    assert all(formula in explained for formula in ("1.03 × premium", "premium + 40", "premium + 300", "age"))
+
+
+def test_a_stepped_discount_is_found_to_the_cent():
+    body = SAVINGS["body"].replace("p.amount * rate", "p.amount * rate * np.where(p.amount > 123456.78, 0.97, 1)")
+    toy = Toy(".", **SAVINGS | {"body": body})
+    gpmigrate.migrate(budget=700)
+    assert "jumps at amount >= 123456.79" in gpmigrate.explain()["premium"]
+    assert worst_excess(toy.labelled(5_000)) <= 1
+
+
+@given(st.lists(st.integers(100, 999_000), max_size=3, unique_by=lambda level: level // 250_000), st.booleans())
+def test_a_scan_finds_every_jump_and_takes_no_curve_for_one(jumps, curved):
+    domain = Domain({"amount": Input(min=0, max=1_000_000)}, [])
+    levels = np.zeros((0, 1), dtype=np.int64)
+    while True:
+        values = 0.05 * levels[:, 0] + curved * 1e-10 * levels[:, 0] ** 2 - 90 * (levels >= jumps).sum(axis=1)
+        found = scan(domain, levels, values.round(2), 0.01, 0, np.zeros(1, dtype=np.int64))
+        if not len(found.wanted):
+            break
+        levels = np.vstack([levels, found.wanted])
+    assert found.jumps == sorted(jumps)
+    assert len(levels) <= 40 + 45 * len(jumps)
+
+
+def test_a_product_of_rating_factors_is_learned_in_the_logarithm():
+    inputs = "\n".join(f"f{i} = {{ values = {[f'v{k}' for k in range(9)]} }}" for i in range(5))
+    body = 'return pd.DataFrame({"worth": np.prod([1 + (p[f].str[1].astype(int) * (i + 2) % 7) / 3 for i, f in enumerate(p)], 0)})'
+    toy = Toy(".", inputs, ANNUITY["outputs"], body)
+    gpmigrate.migrate(budget=500)
+    assert worst_excess(toy.labelled(3_000)) <= 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "np.sin(7 * p.u * p.v + 3 * p.w) + np.cos(5 * p.w - 4 * p.u)",
+        "np.exp(-40 * ((p.u - 0.4) ** 2 + (p.v - p.w) ** 2))",
+        "np.hypot(p.u - p.v, p.w - 0.3)",
+    ],
+)
+def test_without_any_tariff_structure_it_is_not_much_worse_than_the_plain_gp(formula):
+    inputs = "\n".join(f"{name} = {{ min = 0.0, max = 1.0, step = 0.001 }}" for name in "uvw")
+    toy = Toy(".", inputs, "worth = { abs = 1e-7 }", f'return pd.DataFrame({{"worth": {formula}}})')
+    train, test = toy.labelled(400), toy.labelled(2_000, seed=2)
+    errors = {}
+    for model in ("auto", "gp"):
+        gpmigrate.fit(data=train, model=model, run=model)
+        errors[model] = worst_excess(test, model)
+    assert errors["auto"] <= 2 * errors["gp"]
+
+
+def test_an_axis_hint_is_used():
+    body = 'return pd.DataFrame({"worth": TABLE[2 * p.start + 3 * p.years] + 0.01 * p.start})'
+    toy = Toy(".", **ANNUITY | {"body": body}, extra='[axes]\nodd_age = "2 * start + 3 * years"')
+    gpmigrate.migrate(budget=400)
+    assert worst_excess(toy.labelled(1_000)) <= 1
+    assert "odd_age" in gpmigrate.explain()["worth"][-1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lookup_tables_equal_the_expansion_that_they_collapse(seed):
+    tariff, rng = load_tariff("klv"), np.random.default_rng(seed)
+    axes = Axes(tariff)
+    basis = Basis(axes, torch.device("cpu"))
+    numbers = [basis.number(axis) for axis in [*axes.all, *axes.comparisons]]
+    blocks = {Block(side) for side in Side}
+    for _ in range(25):
+        chosen = np.sort(rng.choice(numbers, size=rng.integers(1, 6), replace=False)).tolist()
+        bands = tuple((n, int(rng.integers(min(basis.dimensions[n].band_count, 5))) + 1) for n in chosen)
+        blocks.add(Block(int(rng.integers(4)), bands))
+    weights = {block: torch.tensor(rng.normal(size=basis.size(block))) for block in sorted(blocks)}
+    rows = Rows(tariff.domain.sample(200, rng), {})
+    features = Features(basis, rows, numbers)
+    slow = [sum(weights[block] @ features([block]) for block in blocks if block.side == side) for side in Side]
+    torch.testing.assert_close(Tables(basis, weights)(rows), torch.stack(slow))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(59, 60, 60), (-1, 0, 0), (0, 1, 1), (98_765.4, 101_234, 1e5), (0.0271, 0.0279, 0.0275)],
+)
+def test_a_threshold_is_put_at_the_roundest_number_in_its_gap(low, high, expected):
+    assert roundest(low, high) == expected

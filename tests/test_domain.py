@@ -1,0 +1,126 @@
+"""The domain and its expressions, against plain Python over a listing of every policy."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpmigrate.arrays import among, distinct, without
+from gpmigrate.tariff import Domain, Input, Output, load_tariff
+
+INPUTS = {
+    "kind": Input(values=["x", "y", "z"]),
+    "a": Input(min=-3, max=8),
+    "b": Input(min=1, max=9),
+    "c": Input(values=[12, 1, 4]),
+}
+VALUES = [["x", "y", "z"], range(-3, 9), range(1, 10), [1, 4, 12]]
+
+numbers = st.recursive(
+    st.sampled_from(["a", "b", "c", "2", "7"]),
+    lambda inner: st.one_of(
+        st.builds("({} {} {})".format, inner, st.sampled_from("+-*"), inner),
+        st.builds("({} {} {})".format, inner, st.sampled_from(["//", "%"]), st.sampled_from(["b", "c", "3"])),
+        st.builds("{}({}, {})".format, st.sampled_from(["min", "max"]), inner, inner),
+        st.builds(str.format, st.sampled_from(["abs({})", "(-{})", "({} ** 2)", "({} / 4)"]), inner),
+    ),
+    max_leaves=4,
+)
+conditions = st.recursive(
+    st.one_of(
+        st.builds("a + {} {} {}".format, numbers, st.sampled_from(["<", "<=", "==", "!=", ">", ">="]), numbers),
+        st.sampled_from(['kind == "y"', 'kind not in ["x", "z"]', "c in (1, 12)", "0 <= a < b"]),
+    ),
+    lambda inner: st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or", "and not"]), inner),
+    max_leaves=3,
+)
+
+
+def listed(constraints):
+    policies = [dict(zip(INPUTS, values, strict=True)) for values in itertools.product(*VALUES)]
+    return [tuple(policy.values()) for policy in policies if all(eval(rule, dict(policy)) for rule in constraints)]
+
+
+def as_tuples(domain, levels):
+    return list(zip(*(column.tolist() for column in domain.native(levels).values()), strict=True))
+
+
+@given(st.lists(conditions, max_size=3))
+def test_count_listing_samples_and_edges_agree_with_python(constraints):
+    domain, expected = Domain(INPUTS, constraints), listed(constraints)
+    assert domain.count == len(expected)
+    assert as_tuples(domain, domain.enumerate()) == expected
+    if expected:
+        rng = np.random.default_rng(0)
+        drawn = domain.sample(30, rng)
+        found = np.vstack([drawn, domain.edges(30, rng), domain.neighbours(drawn, rng)])
+        assert set(as_tuples(domain, found)) <= set(expected)
+        assert domain.span({1: 1, 2: -1}) == (min(p[1] - p[2] for p in expected), max(p[1] - p[2] for p in expected))
+
+
+def test_samples_are_uniform():
+    domain = Domain(INPUTS, ["a + b <= 7", 'kind != "x" or c == 4'])
+    counts = np.array(list(Counter(as_tuples(domain, domain.sample(200_000, np.random.default_rng(0)))).values()))
+    assert len(counts) == domain.count
+    chi_square = ((counts - counts.mean()) ** 2 / counts.mean()).sum()
+    assert abs(chi_square - domain.count) < 4 * np.sqrt(2 * domain.count)
+
+
+def test_edges_reach_every_corner():
+    domain = load_tariff("k2204").domain
+    found = {policy[1:] for policy in as_tuples(domain, domain.edges(300, np.random.default_rng(0)))}
+    assert {(0, 1), (0, 60), (25, 60), (75, 10), (75, 1)} <= found
+
+
+def test_huge_domains_are_counted_exactly():
+    assert load_tariff("r1_08").domain.count == 3_241_070_400
+    shapes = sum(term * term for age in range(18, 61) for term in range(5, 41) if age + term <= 85)
+    assert load_tariff("klv").domain.count == shapes * 2 * 4 * 49_500_001
+
+
+def test_a_constraint_on_an_amount_is_counted_exactly():
+    inputs = {"age": Input(min=20, max=60), "amount": Input(min=1000.0, max=500000.0, step=0.01)}
+    domain = Domain(inputs, ["amount <= 5000 * age"])
+    assert domain.count_is_exact
+    assert domain.count == sum((5000 * age - 1000) * 100 + 1 for age in range(20, 61))
+
+
+def test_a_constraint_between_two_amounts_still_samples_uniformly():
+    amount = Input(min=0.0, max=500000.0, step=0.01)
+    domain = Domain({"death": amount, "survival": amount}, ["death <= survival"])
+    drawn = domain.sample(20_000, np.random.default_rng(0))
+    assert not domain.count_is_exact
+    assert (drawn[:, 0] <= drawn[:, 1]).all()
+    assert drawn.mean(axis=0) / amount.size == pytest.approx([1 / 3, 2 / 3], abs=0.01)
+    assert domain.count == pytest.approx(amount.size**2 / 2, rel=1e-4)
+
+
+def test_decimal_steps_compare_as_decimals():
+    rate = Input(min=0.0, max=0.3, step=0.1)
+    assert Domain({"a": rate, "b": rate}, ["a + b == 0.3"]).count == 4
+    assert rate.levels(np.array([0.1 + 0.2, 0.15, 0.4, np.nan, -np.inf])).tolist() == [3, -1, -1, -1, -1]
+
+
+@given(st.integers(0, 50_000_000), st.sampled_from([-2, 2]))
+def test_two_cents_pass_and_three_do_not(cents, step):
+    spec, truth = Output(abs=0.02, round=0.01), np.array([cents / 100])
+    assert spec.excess(truth + step / 100, truth) <= 1
+    assert spec.excess(truth + 1.5 * step / 100, truth) > 1
+
+
+def test_a_prediction_that_is_no_number_never_passes():
+    assert (Output(abs=1.0).excess(np.array([np.nan, np.inf]), np.zeros(2)) > 1).all()
+
+
+rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=12)
+
+
+@given(rows, rows)
+def test_row_sets_agree_with_python_sets(some, others):
+    a, b = (np.array(part, dtype=np.int64).reshape(-1, 2) for part in (some, others))
+    assert among(a, b).tolist() == [row in others for row in some]
+    assert list(map(tuple, distinct(a))) == list(dict.fromkeys(some))
+    assert list(map(tuple, without(a, b))) == [row for row in dict.fromkeys(some) if row not in others]

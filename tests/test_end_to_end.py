@@ -1,0 +1,98 @@
+"""The main job, at full size."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from toys import EXAMPLES, worst_excess
+
+import gpmigrate
+from gpmigrate.calculators.python import PythonCalculator
+from gpmigrate.run import Run
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def check_whole_domain(status, most_learning_calls):
+    tariff = Run(Path(status.run)).tariff
+    policies = pd.DataFrame(tariff.domain.native(tariff.domain.enumerate()))
+    assert (status.certified, status.certificate.scope) == (True, "exhaustive")
+    assert status.calls["learning"] <= most_learning_calls
+    assert status.calls["total"] == len(policies)
+    assert worst_excess(policies.join(PythonCalculator(tariff)(policies))) <= 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_k2204_on_dav_1994_t(seed):
+    check_whole_domain(gpmigrate.migrate("k2204", budget=10_000, seed=seed), 1_500)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_k2204_on_dav_2008_t(shared, seed):
+    parameters = {"table": shared / "data/mortality/dav2008t.csv"}
+    check_whole_domain(gpmigrate.migrate("k2204", budget=10_000, seed=seed, parameters=parameters), 1_500)
+
+
+def test_a_term_insurance_with_smoker_tables():
+    # Four tables over 64 ages, against k2204's two over 85.
+    status = gpmigrate.migrate(EXAMPLES / "term_life/tariff.toml", budget=10_000)
+    check_whole_domain(status, 1_500 * (4 * 64) // (2 * 85))
+
+
+def test_real_premiums_from_a_drafted_tariff(shared):
+    rows = pd.read_csv(shared / "data/real/term_life.csv", sep=";").sample(frac=1, random_state=0)
+    train, test = rows[:6_400], rows[6_400:]
+    gpmigrate.init(data=train, outputs=["tba"])
+    gpmigrate.fit(data=train)
+    errors = (gpmigrate.predict(test).tba_predicted / test.tba - 1).abs().fillna(1)
+    assert errors.median() <= 2e-5
+    assert errors.quantile(0.99) <= 2e-4
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_runs_the_three_commands(tmp_path, route):
+    """Only this package is installed anew: its dependencies are borrowed from the running environment."""
+    source, home = tmp_path / "source", tmp_path / "env"
+    for name in ("gpmigrate", "tariffs"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    pip = [sys.executable, "-m", "pip"]
+    if route == "wheel":
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", source)
+        (target,) = Path("dist").glob("*.whl")
+    else:
+        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
+            run(*git, *step)
+        target = f"git+{source.as_uri()}"
+    venv.create(home)
+    paths = sysconfig.get_paths("venv", vars={"base": str(home), "platbase": str(home)})
+    python = shutil.which("python", path=paths["scripts"])
+    run(*pip, "--python", python, "install", "--no-deps", target)
+    Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.rmtree(source)
+
+    empty, environment = tmp_path / "empty", {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    empty.mkdir()
+    options = {"cwd": empty, "env": environment}
+    assert str(home) in run(python, "-c", "import gpmigrate; print(gpmigrate.__file__)", **options)
+    program = shutil.which("gpmigrate", path=paths["scripts"])
+    run(program, "fit", **options)
+    run(program, "refine", "--budget", 10_000, **options)
+    certificate = json.loads(run(program, "certify", "--json", **options))
+    assert (certificate["verdict"], certificate["scope"], certificate["checked"]) == ("certified", "exhaustive", 6_570)
+    run(program, "init", **options)
