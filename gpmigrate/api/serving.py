@@ -61,7 +61,7 @@ class Model:
             new = self._new_columns(policies, batch, std)
             names = _stepping_aside(batch.table.column_names, list(new))
             yield pa.table([*batch.table.columns, *new.values()], names=[*names, *new])
-            on_progress(Progress("rows", policies.rows_read, policies.table.rows))
+            on_progress(Progress("rows", batch.last_row, policies.table.rows))
 
     def predict(self, source: Source, *, std: bool = False, decimal: str | None = None) -> pd.DataFrame:
         """The input's columns, then `<output>_predicted` (and `<output>_std`), then `status`."""

@@ -34,7 +34,7 @@ def certify_portfolio(
         if policies.missing_outputs:
             truth = np.where(np.isnan(truth), runner.buy(batch.levels, "verification"), truth)
         tally.add(batch.levels, predictor.predict(batch.levels), truth, batch.row_numbers)
-        on_rows(policies.rows_read)
+        on_rows(batch.last_row)
     read, refused = policies.rows_read, policies.rows_refused
     if not read:
         raise InputError(f"{policies.table.name} holds no contracts, so there is nothing to certify.")

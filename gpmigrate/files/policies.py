@@ -1,6 +1,7 @@
 """A table's rows as policies of a tariff. Each row is either inside the domain, or refused with a reason."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ class Batch(NamedTuple):
     reasons: Ints  # for each row: 0 if accepted, else the place of its reason in `Policies.reasons`
     levels: Ints  # of the accepted rows
     truth: Floats  # of the accepted rows; NaN for outputs that were not read
+
+    @property
+    def last_row(self) -> int:
+        return self.first_row + len(self.table) - 1
 
     @property
     def row_numbers(self) -> Ints:
@@ -62,6 +67,15 @@ class Policies:
         return self.reasons.index(reason)
 
     def __iter__(self) -> Iterator[Batch]:
+        """The next batch is read while the caller works on this one."""
+        batches = self._batches()
+        with ThreadPoolExecutor(1) as background:
+            upcoming = background.submit(next, batches, None)
+            while batch := upcoming.result():
+                upcoming = background.submit(next, batches, None)
+                yield batch
+
+    def _batches(self) -> Iterator[Batch]:
         self.rows_read, self.rows_refused, self.refusals = 0, 0, {}
         converters = {name: Converter(self.decimal) for name in self._places}
         for table in self.table:
@@ -73,7 +87,7 @@ class Policies:
                 ) from None
             self.rows_read += len(table)
             self.rows_refused += len(table) - len(batch.levels)
-            refused = np.flatnonzero(batch.reasons)
+            refused = np.flatnonzero(batch.reasons > 0)
             codes = np.unique(batch.reasons[refused], return_index=True, return_counts=True)
             for code, first, count in zip(*codes, strict=True):
                 so_far, row = self.refusals.get(self.reasons[code], (0, batch.first_row + int(refused[first])))

@@ -50,8 +50,9 @@ class Axis:
         if self.hint:
             total = np.nan_to_num(tariff.hints[self.hint](levels), posinf=0.0, neginf=0.0)
         else:
-            parts = (sign * tariff.domain.inputs[c].numbers(levels[:, c]) for c, sign in self.weights)
-            total = sum(parts, np.zeros(1))
+            total = np.zeros(len(levels))
+            for column, sign in self.weights:
+                (np.add if sign > 0 else np.subtract)(total, tariff.domain.inputs[column].numbers(levels[:, column]), total)
         return (total >= self.threshold).astype(np.float64) if self.is_condition else total
 
     def columns(self, tariff: Tariff) -> list[int]:
@@ -71,7 +72,9 @@ class Axis:
         if plus and minus and self.threshold in (0, 1):
             symbols = (("<", ">="), ("<=", ">"))[int(self.threshold)]
             return f"{plus} {symbols[holds]} {' + '.join(minus)}"
-        return f"{name} {'>=' if holds else '<'} {self.threshold:.15g}"
+        values = spec.numbers(np.arange(len(spec.listed))) if spec else np.zeros(0)
+        threshold = min(values[values >= self.threshold], default=self.threshold)
+        return f"{name} {'>=' if holds else '<'} {threshold:.15g}"
 
     def to_json(self) -> list[Any]:
         return [self.weights, self.hint, self.threshold if self.is_condition else None]

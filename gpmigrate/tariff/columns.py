@@ -109,7 +109,10 @@ class Input(Section):
             return levels.astype(np.float64)
         if self.listed:
             return np.array(self.listed, dtype=np.float64)[levels]
-        numbers = levels.astype(np.float64) * self.stride + (self.min or 0)
+        numbers = levels.astype(np.float64)
+        if self.stride != 1:
+            numbers *= self.stride
+        numbers += self.min or 0
         return numbers.round(self.decimals) if self.decimals else numbers
 
     def native(self, levels: Ints) -> NDArray[Any]:
@@ -121,14 +124,17 @@ class Input(Section):
 
     def levels(self, numbers: NDArray[Any]) -> Ints:
         """The level of each number, or -1 where it is not a value of this input."""
+        if self.listed and numbers.dtype.kind == "i" and 0 <= numbers.min(initial=0) <= numbers.max(initial=0) < 10_000:
+            return self.levels(np.arange(numbers.max(initial=0) + 1.0))[numbers]
         if self.listed:
             found = np.zeros(len(numbers), dtype=np.int64)
             for level, value in enumerate(self.numbers(np.arange(self.size))):
                 found += (level + 1) * (np.abs(numbers - value) <= 1e-12 * abs(value))
             return found - 1
         if numbers.dtype.kind == "i" and self.step is None:
-            steps = numbers.astype(np.int64) - int(self.min or 0)
-            return np.where((steps >= 0) & (steps < self.size), steps, -1)
+            steps: Ints = np.subtract(numbers, int(self.min or 0), dtype=np.int64)
+            steps[steps.view(np.uint64) >= self.size] = -1
+            return steps
         with np.errstate(all="ignore"):
             exact = (numbers.astype(np.float64) - (self.min or 0)) / self.stride
             nearest = np.rint(exact)

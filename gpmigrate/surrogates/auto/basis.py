@@ -154,7 +154,7 @@ class Basis:
             return self.tensor(rows.levels[:, source.column])
         values = self._values(dimension, rows)
         cells = np.searchsorted((grid[1:] + grid[:-1]) / 2, values) if source.hint else values - grid[0]
-        return self.tensor(np.clip(cells.astype(np.int64), 0, len(grid) - 1))
+        return self.tensor(cells.astype(np.int64)).clamp_(0, len(grid) - 1)
 
     def evaluate(self, number: int, rows: Rows, degrees: int) -> Tensor:
         """The first basis functions of a dimension, as [degree, policy]."""

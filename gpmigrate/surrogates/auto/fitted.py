@@ -67,6 +67,11 @@ class Ratio:
         expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise=0.01 if priors else 0.3)
         return Ratio(basis, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
+    def can_continue(self, sample: Sample) -> bool:
+        """Not in the logarithm of an output that has changed sign, nor on a rate that is no longer modelled."""
+        has_links = all(source in sample.rows.rates for source in self.sources if isinstance(source, int))
+        return has_links and not (self.form.log and (sample.y * self.scale).min() <= 0)
+
     def refit(self, sample: Sample, space: Space, rng: np.random.Generator, passes: int, to_beat: float) -> "Ratio":
         grown = replace(self, sample=sample, suspects=self._suspects(sample))
         numbers = sorted({*self.expansion.dimensions, *space.all})

@@ -19,7 +19,7 @@ MAX_DEPTH = 4
 _SCREENED = 8_000  # functions that get a cheap score in one pass
 _SHORTLIST = 900  # functions that get an exact one
 _SKETCHES = 12
-_MAX_PRIOR = 1.0
+_MAX_PRIOR = 1e2
 
 # Prices, in log evidence.
 _BLOCK_PRICE = 5.0  # above what the best of a thousand useless blocks gains by chance

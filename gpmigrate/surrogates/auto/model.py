@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
@@ -27,10 +28,19 @@ class Auto:
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         self.trained, self._answers = levels, answers
+        # NumPy only gets small matrices here, and its idle threads would spin on the cores that torch needs.
+        with ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1):
+            self._fit(levels, answers, final)
+
+    def _fit(self, levels: Ints, answers: Floats, final: bool) -> None:
         known = Known(levels, {}, {})
         for model in self._models:
             model.survey(levels, answers)
-            links = [index for index in known.rates if self._may_build_on(model, self._models[index])]
+            links = {
+                earlier.index: earlier.smooth.rough_axes()[:3]
+                for earlier in self._models[: model.index]
+                if earlier.smooth and self._may_build_on(model, earlier)
+            }
             model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
             model.predict(known)
 

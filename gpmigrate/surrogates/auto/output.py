@@ -13,7 +13,7 @@ from gpmigrate.surrogates.auto.basis import Basis, Rows
 from gpmigrate.surrogates.auto.fitted import Sample
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces, fitting
 from gpmigrate.surrogates.auto.regimes import Regimes
-from gpmigrate.surrogates.auto.smooth import AutoSettings, Smooth
+from gpmigrate.surrogates.auto.smooth import AutoSettings, Links, Smooth
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.findings import Findings, find
@@ -49,7 +49,7 @@ class OutputModel:
         amounts = [self._tariff.domain.inputs[c].numbers(levels[:, c]) for c in self._axes.amounts]
         return np.column_stack([np.ones(len(levels)), *amounts, *earlier])
 
-    def fit(self, known: Known, answers: Floats, links: list[int], rng: np.random.Generator, final: bool) -> None:
+    def fit(self, known: Known, answers: Floats, links: Links, rng: np.random.Generator, final: bool) -> None:
         y, spec, exact = answers[:, self.index], self._spec, 1 + len(self._axes.amounts)
         earlier = list(self._tariff.outputs.values())[: self.index]
         made_of = Ingredients(
@@ -101,7 +101,7 @@ class OutputModel:
         """Add this output to what is known."""
         values, rate = self._values(known)
         chosen = self.regimes.choose(self._tariff, known.levels, values)
-        known.outputs[self.index] = values[np.arange(len(values)), chosen]
+        known.outputs[self.index] = values.T.ravel()[chosen * len(values) + np.arange(len(values))]
         if self.smooth and self.smooth.ratio:
             known.rates[self.index] = self.smooth.ratio.predict(known.rows)[1] if rate is None else rate
 

@@ -1,15 +1,14 @@
 """Finds an output's structure by alternating between fitting, growing and pruning."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count, product
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Side
+from gpmigrate.surrogates.auto.basis import Features
 from gpmigrate.surrogates.auto.growth import MAX_DEPTH, Growth, Space, closure
 from gpmigrate.surrogates.auto.pruning import prune
 from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
@@ -70,27 +69,3 @@ def _settle(system: System) -> Tensor:
         if 0.75 < system.best_level / system.level < 1.33:
             break
     return covariance
-
-
-def broad_start(basis: Basis, space: Space, split: Sequence[int], room: int) -> dict[Block, float]:
-    """Smooth tables on every axis at once, with their priors, for the search to thin out.
-
-    Growing block by block can settle on a mimic of the true structure. A start that contains the truth cannot.
-    """
-    dimensions = basis.dimensions
-    blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
-    for number in set(space.dimensions.get(Side.LOADING, ())) - space.doubted:
-        blocks[Block(Side.LOADING, ((number, 1),))] = 1e-3
-    for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
-        numbers = [number for number in space.dimensions[side] if number not in space.doubted]
-        contexts = [n for n in numbers if dimensions[n].is_context and dimensions[n].centred]
-        links = [n for n in numbers if isinstance(dimensions[n].source, int)]
-        regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]
-        switches = [*regimes, *([link, *regime] for link in links for regime in regimes)]
-        tables = [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
-        for switch, context, table in product(switches, [None, *contexts], tables):
-            stem = Block(side, tuple(sorted((n, 1) for n in [*switch, context] if n is not None)))
-            for band in range(1, min(dimensions[table].band_count, 5 if context is None else 4) + 1):
-                blocks[stem.with_band(table, band)] = 0.1**band * (1.0 if context is None else 0.01)
-    ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
-    return closure(basis, {block: blocks[block] for block, part in basis.parts(ranked).items() if part.stop <= room})

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from gpmigrate.surrogates.auto.basis import Basis, Side
 from gpmigrate.surrogates.auto.fitted import Form, Ratio, Sample
 from gpmigrate.surrogates.auto.growth import Space
-from gpmigrate.surrogates.auto.search import broad_start
+from gpmigrate.surrogates.auto.starts import wide_start
 from gpmigrate.surrogates.auto.structured import Structured
 from gpmigrate.surrogates.base import Settings, State, nest, unnest
 from gpmigrate.surrogates.findings import Findings
@@ -21,9 +21,13 @@ from gpmigrate.tariff.axes import Axis
 _MAX_PAIRS = 60
 _ROUGH_BAND = 6
 _BROAD_WEIGHTS = 1_500
-_DEFEATS = 2  # a form that has lost clearly this often in a row is not tried again
+_DEEP_WEIGHTS = 2_600
+_DEEP_ROWS = 250  # for each rough axis, before whole tables along all of them can be told apart
+_DEFEATS = 2  # a rival that has lost clearly this often in a row is not tried again
 
 _log = logging.getLogger(__name__)
+
+Links = Mapping[int, list[Axis]]  # the earlier outputs that may be built on, each with its rough axes
 
 
 class AutoSettings(Settings):
@@ -52,7 +56,7 @@ class Smooth:
         amount = self.ratio.form.amount
         return self.ratio.sources + ([] if amount is None else [Axis(((amount, 1),))])
 
-    def fit(self, sample: Sample, findings: Findings, links: list[int], rng: np.random.Generator, final: bool) -> None:
+    def fit(self, sample: Sample, findings: Findings, links: Links, rng: np.random.Generator, final: bool) -> None:
         """Continue the search. Whenever the answers have grown by half, fresh starts challenge its result."""
         amount, passes = self._amount(sample), self._settings.passes * (3 if final else 1)
 
@@ -68,20 +72,19 @@ class Smooth:
             )
             return ratio
 
-        if self.ratio and self.ratio.form.log and (sample.y * self.ratio.scale).min() <= 0:
+        if self.ratio and not self.ratio.can_continue(sample):
             self.ratio = None
         self.ratio = grown(self.ratio or Ratio.start(self.basis, Form(amount), sample, {}), passes)
         rows, misfit = self._last_contest
         is_due = (final or len(sample.y) >= 1.5 * rows) and not self._suffices(self.ratio, final)
-        for name, form in self._rivals(amount, bool(links), sample).items() if is_due else ():
+        for name, form, rough in self._rivals(amount, links, sample) if is_due else ():
             if self._defeats[name] >= _DEFEATS or self._suffices(self.ratio, final):
                 continue
-            split = self._split()
-            space = self._space(form, sample, findings, links)
-            priors = broad_start(self.basis, space, split, min(2 * len(sample.y), _BROAD_WEIGHTS))
+            split, room = self._split(), min(2 * len(sample.y), _DEEP_WEIGHTS if rough else _BROAD_WEIGHTS)
+            priors = wide_start(self.basis, self._space(form, sample, findings, links), split, rough, room)
             start = Ratio.start(self.basis, form, sample, priors)
             rival = grown(start, max(passes, 3 * self._settings.passes // 2), self.ratio.evidence)
-            is_defeat = form != self.ratio.form and rival.evidence < self.ratio.evidence - 0.5 * len(sample.y)
+            is_defeat = rival.evidence < self.ratio.evidence - 0.5 * len(sample.y)
             self._defeats[name] = self._defeats[name] + 1 if is_defeat else 0
             self.ratio = max(self.ratio, rival, key=lambda ratio: ratio.evidence)
         if is_due:
@@ -92,10 +95,17 @@ class Smooth:
     def _suffices(ratio: Ratio, final: bool) -> bool:
         return _misfit(ratio, 1.0 if final else 0.95) <= 1
 
-    def _rivals(self, amount: int | None, has_links: bool, sample: Sample) -> dict[str, Form]:
-        forms = {"linked": Form(amount, linked=True)} if has_links else {}
-        forms["ratio"] = Form(amount)
-        return forms | ({"log": Form(amount, log=True)} if sample.y.min() * sample.y.max() > 0 else {})
+    def _rivals(self, amount: int | None, links: Links, sample: Sample) -> Iterator[tuple[str, Form, list[int]]]:
+        """Each with its name, and the dimensions along which it starts with whole tables."""
+        inherited = [axis for axes in links.values() for axis in axes]
+        rough = list(dict.fromkeys(map(self.basis.number, [*self.rough_axes()[:3], *inherited])))[:6]
+        if rough and len(sample.y) >= _DEEP_ROWS * len(rough):
+            yield "tables", Form(amount, linked=bool(links)), rough
+        if links:
+            yield "linked", Form(amount, linked=True), []
+        yield "ratio", Form(amount), []
+        if sample.y.min() * sample.y.max() > 0:
+            yield "log", Form(amount, log=True), []
 
     def _fit_fallback(self, sample: Sample, *, challenge: bool) -> None:
         """The GP serves while it predicts left-out answers better than the ratio does."""
@@ -135,7 +145,7 @@ class Smooth:
         powers = np.linalg.lstsq(design, np.log(np.abs(sample.y[rows])))[0][: len(columns)]
         return columns[int(powers.argmax())] if 0.55 < powers.max() < 1.45 else None
 
-    def _space(self, form: Form, sample: Sample, findings: Findings, links: list[int]) -> Space:
+    def _space(self, form: Form, sample: Sample, findings: Findings, links: Links) -> Space:
         basis, axes = self.basis, self.basis.axes
         derived = [
             sorted(kind, key=lambda a: not findings.allows(a))[:_MAX_PAIRS] for kind in (axes.pairs, axes.comparisons)

@@ -12,7 +12,7 @@ from torch import Tensor
 from gpmigrate.arrays import Ints
 from gpmigrate.surrogates.auto.basis import Basis, Block, Rows, Side
 
-_MAX_CELLS = 300_000
+_MAX_CELLS = 1_200_000
 
 
 class _Table(NamedTuple):
@@ -70,7 +70,7 @@ class Tables:
                 index = cells[table.inside[0]]
                 for number in table.inside[1:]:
                     index = torch.add(cells[number], index, alpha=len(basis.dimensions[number].grid))
-                values = values.index_select(0, index) if table.outside else values.take(index)[:, None]
+                values = values.index_select(0, index) if table.outside else values[:, 0].index_select(0, index)[:, None]
             for number, degrees in zip(table.outside, table.degrees.T, strict=True):
                 values = values * basis.evaluate(number, rows, degrees.max() + 1)[basis.tensor(degrees)].T
             sums[table.side] += values.sum(dim=1) if table.outside else values[:, 0]

@@ -1,0 +1,48 @@
+"""Starts that hold many tables at once, for the search to thin out.
+
+Growing block by block can settle on a mimic of the true structure. A start that contains the truth seldom does.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from gpmigrate.surrogates.auto.basis import Basis, Block, Side
+from gpmigrate.surrogates.auto.growth import Space, closure
+
+_SMOOTH_BANDS = 5
+_LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its tables need far larger weights
+
+
+def wide_start(
+    basis: Basis, space: Space, split: Sequence[int], rough: Sequence[int], room: int
+) -> dict[Block, float]:
+    """Blocks with their priors: whole tables along the `rough` dimensions, or else smooth ones along all.
+
+    Every table comes once for each context, each regime of the `split`, and each earlier output's rate.
+    """
+    dimensions = basis.dimensions
+    blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
+    for number in set(space.dimensions.get(Side.LOADING, ())) - space.doubted:
+        if dimensions[number].is_context:
+            blocks[Block(Side.LOADING, ((number, 1),))] = 1e-3
+    for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
+        numbers = [number for number in space.dimensions[side] if number not in space.doubted]
+        tables = rough or [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
+        for (stem, share), table in product(_stems(basis, side, numbers, split), tables):
+            last = dimensions[table].band_count if rough else min(dimensions[table].band_count, _SMOOTH_BANDS - (share < 1))
+            for band in range(1, last + 1):
+                blocks[stem.with_band(table, band)] = share * 0.1 ** min(band, 4 + band / 2)
+    ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
+    priors = closure(basis, {block: blocks[block] for block, part in basis.parts(ranked).items() if part.stop <= room})
+    links = {number for number, dimension in enumerate(dimensions) if isinstance(dimension.source, int)}
+    return {block: prior * (_LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
+
+
+def _stems(basis: Basis, side: int, numbers: list[int], split: Sequence[int]) -> Iterator[tuple[Block, float]]:
+    """What a table may be multiplied by, and the share of its prior that it then keeps."""
+    dimensions = basis.dimensions
+    contexts = [[n] for n in numbers if dimensions[n].is_context and dimensions[n].centred]
+    links = [[n] for n in numbers if isinstance(dimensions[n].source, int)]
+    regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]
+    for context, link, regime in product([[], *contexts], [[], *links], regimes):
+        yield Block(side, tuple(sorted((n, 1) for n in (*context, *link, *regime)))), 0.01 if context else 1.0
