@@ -10,13 +10,12 @@ from toys import ANNUITY, SAVINGS, Toy, worst_excess
 
 import gpmigrate
 from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Rows, Side
-from gpmigrate.surrogates.auto.rules import roundest
 from gpmigrate.surrogates.auto.tables import Tables
 from gpmigrate.surrogates.findings import find
 from gpmigrate.surrogates.jumps import scan
 from gpmigrate.surrogates.registry import create
 from gpmigrate.tariff import Domain, Input, load_tariff
-from gpmigrate.tariff.axes import Axes
+from gpmigrate.tariff.axes import Axes, roundest
 
 RUNNING = {
     "inputs": """
@@ -98,7 +97,7 @@ def test_a_stepped_discount_is_found_to_the_cent():
     body = SAVINGS["body"].replace("p.amount * rate", "p.amount * rate * np.where(p.amount > 123456.78, 0.97, 1)")
     toy = Toy(".", **SAVINGS | {"body": body})
     gpmigrate.migrate(budget=700)
-    assert "jumps at amount >= 123456.79" in gpmigrate.explain()["premium"]
+    assert "jumps or bends at amount >= 123456.79" in gpmigrate.explain()["premium"]
     assert worst_excess(toy.labelled(5_000)) <= 1
 
 
@@ -114,6 +113,43 @@ def test_a_scan_finds_every_jump_and_takes_no_curve_for_one(jumps, curved):
         levels = np.vstack([levels, found.wanted])
     assert found.jumps == sorted(jumps)
     assert len(levels) <= 40 + 45 * len(jumps)
+
+
+AGES = "a = { min = 0, max = 20 }\nb = { min = 1, max = 15 }"
+AMOUNT = "\ns = { min = 1000.0, max = 1e6, step = 0.01 }"
+CENTS = "worth = { abs = 0.02, rel = 1e-6, round = 0.01 }"
+RATE = "TABLE[p.a + p.b] / TABLE[p.a]"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "formula"),
+    [
+        pytest.param("a = { min = 3, max = 3 }", CENTS, "1.0 * p.a", id="one policy"),
+        pytest.param("a = { min = 0, max = 100 }", ANNUITY["outputs"], "TABLE[p.a]", id="a bare table"),
+        pytest.param(AGES, "worth = { rel = 1e-6 }", "(p.a - 9) * TABLE[p.b]", id="exact zeros"),
+        pytest.param(AGES + "\nf = { values = [true, false] }", ANNUITY["outputs"], f"{RATE} * (1 + p.f)", id="a flag"),
+        pytest.param(AGES + AMOUNT, CENTS, f"-p.s * {RATE}", id="negative"),
+        pytest.param(AGES + "\ns = { min = 0, max = 500000 }", CENTS, f"p.s * {RATE} + 5", id="an amount from 0"),
+        pytest.param(
+            AGES + AMOUNT + AMOUNT.replace("s =", "t ="), CENTS, f"p.s * {RATE} + p.t * TABLE[p.a]", id="two amounts"
+        ),
+        pytest.param(AGES + AMOUNT, CENTS, f"p.s * {RATE} / 10 + np.minimum(p.s / 500, 500)", id="a capped cost"),
+        pytest.param(AGES + AMOUNT, CENTS, f"np.minimum(p.s, 2e4 + 0.9 * p.s) * {RATE} / 10", id="a cheaper band"),
+        pytest.param(
+            "born = { min = 1970, max = 1990 }\nstart = { min = 2010, max = 2020 }\nb = { min = 1, max = 15 }",
+            ANNUITY["outputs"],
+            "(SUMS[p.start - p.born] - SUMS[p.start - p.born + p.b]) / TABLE[p.start - p.born]",
+            id="an age from two dates",
+        ),
+    ],
+)
+def test_tariffs_of_other_shapes_come_within_tolerance(inputs, output, formula):
+    formula = f"({formula}).round(2)" if output == CENTS else formula
+    toy = Toy(".", inputs, output, f'return pd.DataFrame({{"worth": {formula}}})')
+    gpmigrate.migrate(budget=900)
+    rows = toy.labelled(3_000)
+    predicted = gpmigrate.predict(rows).worth_predicted
+    assert toy.tariff.outputs["worth"].excess(predicted.to_numpy(), rows.worth.to_numpy()).max() <= 1
 
 
 def test_a_product_of_rating_factors_is_learned_in_the_logarithm():

@@ -89,3 +89,5 @@ def test_using_a_model_never_loads_the_calculator(cli, savings):
     Path("legacy.py").write_text("raise RuntimeError")
     for command in ("predict policies.csv --out out.csv", "explain", "status", "certify --portfolio policies.csv"):
         assert cli(*command.split()).code == 0
+    Path("gpmigrate-run/ledger.sqlite").unlink()
+    assert cli("predict", "policies.csv", "--out", "out.csv").code == 0

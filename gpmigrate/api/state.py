@@ -12,70 +12,82 @@ from gpmigrate.learning.progress import Notes, Round
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 
-Standing = Literal["certified", "failed", "stale", "none"]
+CertificateState = Literal["certified", "failed", "stale", "none"]
 
 
-class Status(BaseModel):
-    """`certified` speaks of the whole domain. A portfolio's certificate is listed under `attempts`."""
+class Standing(BaseModel):
+    """What is certified about a run's present model. `certified` speaks of the whole domain."""
 
+    certified: bool
+    certificate_state: CertificateState
+    certificate: Certificate | None
+    certified_portfolios: list[str]
+
+
+class Status(Standing):
     run: str
     tariff: str
     model: str
     domain_size: int
     calls: dict[str, int]
     rounds: list[Round]
-    certified: bool
-    certificate_state: Standing
-    certificate: Certificate | None  # the present model's
-    certified_portfolios: list[str]
     attempts: list[dict[str, Any]]
-    refusals: list[dict[str, Any]] = []  # rows of `fit --data` that could not be used
+    refusals: list[dict[str, Any]]  # rows of `fit --data` that could not be used
     notices: list[str]
     next_step: str
 
 
-def status(run: str | Path = DEFAULT_RUN) -> Status:
-    """Report on a run. This reads its files, and loads neither the model nor the calculator."""
+def standing(run: str | Path = DEFAULT_RUN) -> Standing:
+    """This needs no ledger, so a model can be served without its answers."""
     folder = Run(Path(run))
     stored, attempts = folder.model(), Attempts(folder)
     issued = [attempt for attempt in attempts.of(stored.sha256 if stored else "") if attempt.has_certificate]
     certificates = [attempts.certificate(attempt) for attempt in issued]
     certificate = next((found for found in reversed(certificates) if found.scope != "portfolio"), None)
     is_stale = any(attempt.has_certificate and attempt not in issued for attempt in attempts.all)
-    standing: Standing = certificate.verdict if certificate else "stale" if is_stale else "none"
+    return Standing(
+        certified=bool(certificate and certificate.certified),
+        certificate_state=certificate.verdict if certificate else "stale" if is_stale else "none",
+        certificate=certificate,
+        certified_portfolios=[found.portfolio.name for found in certificates if found.portfolio and found.certified],
+    )
+
+
+def status(run: str | Path = DEFAULT_RUN) -> Status:
+    """Report on a run. This reads its files, and loads neither the model nor the calculator."""
+    folder, now = Run(Path(run)), standing(run)
+    stored, attempts = folder.model(), Attempts(folder)
     rounds = Notes.model_validate(stored.notes if stored else {}).rounds
     source = folder.tariff.path
     is_edited = source.is_file() and file_sha256(source) != folder.setup.tariff_sha256
     edited = f"{source} has changed. This run keeps to its own copy; start a new run to use the changes."
     return Status(
+        **dict(now),
         run=str(run),
         tariff=folder.tariff.name,
         model=folder.setup.model,
         domain_size=folder.tariff.domain.count,
         calls=folder.ledger.calls().summary(),
         rounds=rounds,
-        certified=standing == "certified",
-        certificate_state=standing,
-        certificate=certificate,
-        certified_portfolios=[found.portfolio.name for found in certificates if found.portfolio and found.certified],
         attempts=attempts.summaries(),
+        refusals=[],
         notices=[edited] if is_edited else [],
-        next_step=_next_step(folder, rounds, standing, draws_of(attempts.next_draw) + HUNT),
+        next_step=_next_step(folder, rounds, now.certificate_state, draws_of(attempts.next_draw) + HUNT),
     )
 
 
-def _next_step(run: Run, rounds: list[Round], standing: Standing, sampled_cost: int) -> str:
+def _next_step(run: Run, rounds: list[Round], state: CertificateState, sampled_cost: int) -> str:
     option = "" if run.path == DEFAULT_RUN else f" --run {run.path}"
     if not rounds:
         return "Repeat `gpmigrate fit` to finish the first model."
-    if standing == "certified":
+    if state == "certified":
         return f"Use the model: `gpmigrate predict FILE --out FILE{option}`."
     if not run.tariff.calculator:
         return f"Check the model on other contracts: `gpmigrate certify --portfolio FILE{option}`."
     spent, unasked = run.ledger.calls().total, run.tariff.domain.count - run.ledger.answered()
-    if not unasked and rounds[-1].answers >= run.tariff.domain.count and standing == "failed":
+    if not unasked and rounds[-1].answers >= run.tariff.domain.count and state == "failed":
         return "Every policy has been asked. Check the calculator on the worst policies of the certificate."
-    if rounds[-1].worst <= 1 and standing != "failed":
+    if rounds[-1].worst <= 1 and state != "failed":
         cost = unasked if unasked <= LISTED_BY_DEFAULT else sampled_cost
         return f"The model looks ready. `gpmigrate certify{option}` takes about {cost:,} more calls."
     budget = -(-(spent + min(unasked, sampled_cost + max(spent, 5_000)) + 1) // 1_000) * 1_000

@@ -106,20 +106,18 @@ class Runner:
         if answer.index.dtype.kind == "i" and np.array_equal(np.sort(answer.index), policies.index):
             answer = answer.sort_index()  # grouping or sorting keeps each row's label
         echoed = [name for name in policies if list(answer.columns).count(name) == 1]
-        asked, returned = (list(frame[echoed].itertuples(index=False)) for frame in (policies, answer))
-        if asked != returned and Counter(map(str, asked)) == Counter(map(str, returned)):
+        asked, echo = (list(frame[echoed].itertuples(index=False)) for frame in (policies, answer))
+        if asked != echo and Counter(map(str, asked)) == Counter(map(str, echo)):
             raise CalculatorError(
                 "The calculator returned the policies in another order. Keep their order or their index."
             )
-        columns = []
+        columns, returned = [], ", ".join(map(str, answer.columns))
         for name, spec in self._run.tariff.outputs.items():
             found = [
                 i for i, column in enumerate(answer.columns) if fold(column) in (fold(name), fold(spec.column or name))
             ]
             if len(found) != 1:
-                raise CalculatorError(
-                    f"The calculator must return one column '{name}', and returned: {', '.join(map(str, answer.columns))}."
-                )
+                raise CalculatorError(f"The calculator must return one column '{name}', and returned: {returned}.")
             columns.append(
                 pd.to_numeric(answer.iloc[:, found[0]], errors="coerce").to_numpy(np.float64, na_value=np.nan)
             )

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,6 +15,9 @@ from gpmigrate.api import DEFAULT_RUN
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, say, warn
 from gpmigrate.errors import InputError
+
+if TYPE_CHECKING:
+    from gpmigrate.api.state import Standing
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -77,6 +80,12 @@ def _finish(as_json: bool, data: dict[str, Any], lines: Iterable[str], *, succes
 def _finish_with_status(as_json: bool, status: "gpmigrate.Status", *, success: bool = True) -> None:
     warn(*status.notices)
     _finish(as_json, status.model_dump(), words.status(status), success=success and not status.refusals)
+
+
+def _standing(run: Path) -> "Standing":
+    from gpmigrate.api.state import standing
+
+    return standing(run)
 
 
 def _start(
@@ -211,7 +220,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict every policy of a file, and refuse those outside the domain."""
-    status = gpmigrate.status(run)
+    status = _standing(run)
     with live_progress() as listener:
         written = gpmigrate.predict_file(
             file, out, std=std, decimal=decimal, run=run, device=device, on_progress=listener
@@ -230,6 +239,6 @@ def status(run: RunOption = DEFAULT_RUN, as_json: AsJson = False) -> None:
 @app.command()
 def explain(run: RunOption = DEFAULT_RUN, device: Device = "auto", as_json: AsJson = False) -> None:
     """Say what the model has learned, in the tariff's own words."""
-    status, outputs = gpmigrate.status(run), gpmigrate.explain(run, device=device)
+    status, outputs = _standing(run), gpmigrate.explain(run, device=device)
     lines = [line for name, statements in outputs.items() for line in (name, *(f"  {s}" for s in statements))]
     _finish(as_json, {"outputs": outputs, "certified": status.certified}, [*lines, words.standing(status)])

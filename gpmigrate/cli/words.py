@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpmigrate.api.state import Status
+    from gpmigrate.api.state import Standing, Status
     from gpmigrate.certification.records import Certificate
     from gpmigrate.learning.progress import Progress
 
@@ -38,7 +38,7 @@ def refusals(summary: list[dict[str, Any]]) -> Iterator[str]:
         yield f"  {refusal['rows']:,} refused, first in row {refusal['first_row']:,}: {refusal['reason']}"
 
 
-def standing(run: "Status") -> str:
+def standing(run: "Standing") -> str:
     if run.certificate and run.certified:
         return f"The model is certified ({run.certificate.scope})."
     if run.certified_portfolios:

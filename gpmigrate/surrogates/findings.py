@@ -12,7 +12,7 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.jumps import scan, scanned_line
 from gpmigrate.tariff import Output
-from gpmigrate.tariff.axes import Axes, Axis, Weights
+from gpmigrate.tariff.axes import Axes, Axis, Weights, roundest
 
 CONFIRMATIONS = 4
 
@@ -22,10 +22,18 @@ class Findings:
     invariant: list[Weights]
     untested: list[Weights]  # neither confirmed nor refuted yet
     jumps: list[Axis] = field(default_factory=list)
+    kinks: list[Axis] = field(default_factory=list)
 
     @property
     def ignored(self) -> list[int]:
         return [move[0][0] for move in self.invariant if len(move) == 1]
+
+    def triples(self, axes: Axes) -> list[Axis]:
+        """Two inputs that act only together, such as two dates that make an age, with a third added or taken away."""
+        pairs = [((a, 1), (b, -sign)) for (a, _), (b, sign) in (move for move in self.invariant if len(move) == 2)]
+        thirds = [(pair, (c, sign)) for pair in pairs for c in axes.counts if c not in dict(pair) for sign in (1, -1)]
+        found = {Axis(tuple(sorted((*pair, third)))) for pair, third in thirds}
+        return [axis for axis in sorted(found) if self.allows(axis) and axes.is_tabled(axis)]
 
     def allows(self, axis: Axis) -> bool:
         """Whether the output can depend on an axis, if the findings hold."""
@@ -71,9 +79,13 @@ def find(axes: Axes, levels: Ints, values: Floats, spec: Output) -> Findings:
                 judge(((a, 1), (b, second), (c, third)))
     for column in axes.continuous:
         if (base := scanned_line(levels, column)) is not None:
-            jumps = scan(axes.tariff.domain, levels, values, spec.round or 0.0, column, base).jumps
-            thresholds = axes.tariff.domain.inputs[column].numbers(np.array(jumps, dtype=np.int64))
-            findings.jumps.extend(Axis(((column, 1),), threshold=value) for value in thresholds.tolist())
+            found = scan(axes.tariff.domain, levels, values, spec.round or 0.0, column, base)
+            along = axes.tariff.domain.inputs[column]
+            least, stride = along.numbers(np.zeros(1, dtype=np.int64))[0], along.stride
+            jumps = along.numbers(np.array(found.jumps, dtype=np.int64)).tolist()
+            kinks = [roundest(least + low * stride, least + high * stride) for low, high in found.kinks]
+            findings.jumps.extend(Axis(((column, 1),), threshold=value) for value in jumps)
+            findings.kinks.extend(Axis(((column, 1),), threshold=value) for value in kinks)
     return findings
 
 

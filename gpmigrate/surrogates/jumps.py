@@ -1,4 +1,4 @@
-"""Finds where an output jumps along a continuous input, such as a discount from a certain sum upwards.
+"""Finds where an output jumps or bends along a continuous input: a discount from some sum upwards, a cap.
 
 One policy is asked at both ends of the input and at ever finer midpoints. The distance of a midpoint from
 its chord falls to a quarter with each halving of a curve, but stays where there is a jump.
@@ -19,6 +19,7 @@ _MAX_JUMPS = 16
 
 class Scan(NamedTuple):
     jumps: list[int]  # the first level above each jump
+    kinks: list[tuple[float, float]]  # the levels between which the slope changes without a jump
     wanted: Ints  # policies without which the scan cannot go on
 
 
@@ -34,7 +35,9 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
     known = dict(zip(levels[on_line, column].tolist(), values[on_line].tolist(), strict=True))
     first, last = (int(end[0, column]) for end in _line_ends(domain, base[None], column))
     noise = 1.5 * rounding + 1e-11 * np.abs(values[on_line]).max(initial=0)
-    jumps, wanted = [], set()
+    jumps: list[int] = []
+    straight: list[tuple[int, int]] = []
+    wanted: set[int] = set()
 
     def halve(low: int, high: int, slope: float | None, before: float) -> None:
         middle = (low + high) // 2
@@ -47,7 +50,9 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
                 jumps.append(high)
             return
         bend = abs(known[middle] - known[low] - rise * (middle - low) / (high - low))
-        if bend > noise and bend > _PERSISTS * before and len(jumps) < _MAX_JUMPS:
+        if bend <= noise:
+            straight.append((low, high))
+        elif bend > _PERSISTS * before and len(jumps) < _MAX_JUMPS:
             for ends in ((low, middle), (middle, high)):
                 # A section may hold several jumps, so only its parts are held to what went before.
                 halve(*ends, rise / (high - low) if slope is None else slope, 0.0 if slope is None else bend)
@@ -57,7 +62,36 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
             halve(low, high, None, 0.0)
     policies = np.repeat(base[None], len(wanted), axis=0)
     policies[:, column] = sorted(wanted)
-    return Scan(jumps, policies[domain.contains(policies)])
+    return Scan(
+        jumps,
+        [] if wanted else _kinks(known, straight, jumps, noise, last - first),
+        policies[domain.contains(policies)],
+    )
+
+
+def _kinks(
+    known: dict[int, float], straight: list[tuple[int, int]], jumps: list[int], noise: float, span: int
+) -> list[tuple[float, float]]:
+    """Where the lines through neighbouring straight stretches cross, as far as rounding lets one tell."""
+
+    def slope(low: int, high: int) -> float:
+        return (known[high] - known[low]) / (high - low)
+
+    stretches: list[tuple[int, int]] = []
+    for low, high in straight:
+        start, end = stretches[-1] if stretches else (low, -1)
+        if end == low and abs(known[start] + slope(start, high) * (low - start) - known[low]) <= noise:
+            stretches[-1] = start, high
+        else:
+            stretches.append((low, high))
+    kinks = []
+    for (a, b), (c, d) in pairwise([ends for ends in stretches if ends[1] - ends[0] > span / 40]):
+        turn = slope(a, b) - slope(c, d)
+        if abs(turn) * min(b - a, d - c) > 20 * noise and not any(b < jump <= c for jump in jumps):
+            place = b + (known[c] - slope(c, d) * (c - b) - known[b]) / turn
+            reach = 2 * noise * (1 + (c - b) / min(b - a, d - c)) / abs(turn)
+            kinks += [(place - reach, place + reach)] if b - reach <= place <= c + reach else []
+    return kinks
 
 
 def scanned_line(levels: Ints, column: int) -> Ints | None:

@@ -52,7 +52,9 @@ class Axis:
         else:
             total = np.zeros(len(levels))
             for column, sign in self.weights:
-                (np.add if sign > 0 else np.subtract)(total, tariff.domain.inputs[column].numbers(levels[:, column]), total)
+                (np.add if sign > 0 else np.subtract)(
+                    total, tariff.domain.inputs[column].numbers(levels[:, column]), total
+                )
         return (total >= self.threshold).astype(np.float64) if self.is_condition else total
 
     def columns(self, tariff: Tariff) -> list[int]:
@@ -60,8 +62,9 @@ class Axis:
 
     def show(self, domain: Domain, *, holds: bool = True) -> str:
         """The axis in the tariff's words; for a condition, either it or its opposite."""
-        plus = " + ".join(domain.names[c] for c, sign in self.weights if sign > 0)
-        minus = [domain.names[c] for c, sign in self.weights if sign < 0]
+        turn = -1 if len(self.weights) > 1 and not self.is_condition and domain.span(dict(self.weights))[1] <= 0 else 1
+        plus = " + ".join(domain.names[c] for c, sign in self.weights if sign == turn)
+        minus = [domain.names[c] for c, sign in self.weights if sign != turn]
         name = self.hint or " - ".join([plus or "0", *minus])
         if not self.is_condition:
             return name
@@ -83,6 +86,18 @@ class Axis:
     def from_json(data: list[Any]) -> "Axis":
         weights, hint, threshold = data
         return Axis(tuple(map(tuple, weights)), hint, -np.inf if threshold is None else threshold)
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits above `low` and up to `high`: where a tariff would draw the line."""
+    if low < 0 <= high:
+        return 0.0
+    for power in range(15, -16, -1):
+        for step in (5 * 10.0**power, 10.0**power):
+            first, last = np.floor(low / step + 1e-9) + 1, np.floor(high / step + 1e-9)
+            if first <= last:
+                return min(round(float((first + last) // 2 * step), max(0, -power)), high)
+    return high
 
 
 def is_amount(spec: Input) -> bool:
@@ -122,7 +137,10 @@ class Axes:
     @cached_property
     def pairs(self) -> list[Axis]:
         axes = [Axis(((a, 1), (b, sign))) for a, b in combinations(self.counts, 2) for sign in (1, -1)]
-        return [axis for axis in axes if 0 < np.ptp(self._domain.span(dict(axis.weights))) < MAX_TABLE]
+        return list(filter(self.is_tabled, axes))
+
+    def is_tabled(self, axis: Axis) -> bool:
+        return bool(0 < np.ptp(self._domain.span(dict(axis.weights))) < MAX_TABLE)
 
     @cached_property
     def comparisons(self) -> list[Axis]:

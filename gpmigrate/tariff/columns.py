@@ -109,7 +109,7 @@ class Input(Section):
             return levels.astype(np.float64)
         if self.listed:
             return np.array(self.listed, dtype=np.float64)[levels]
-        numbers = levels.astype(np.float64)
+        numbers: Floats = levels.astype(np.float64)
         if self.stride != 1:
             numbers *= self.stride
         numbers += self.min or 0
@@ -125,7 +125,7 @@ class Input(Section):
     def levels(self, numbers: NDArray[Any]) -> Ints:
         """The level of each number, or -1 where it is not a value of this input."""
         if self.listed and numbers.dtype.kind == "i" and 0 <= numbers.min(initial=0) <= numbers.max(initial=0) < 10_000:
-            return self.levels(np.arange(numbers.max(initial=0) + 1.0))[numbers]
+            return self.levels(np.arange(numbers.max(initial=0) + 1.0)).take(numbers)
         if self.listed:
             found = np.zeros(len(numbers), dtype=np.int64)
             for level, value in enumerate(self.numbers(np.arange(self.size))):

@@ -101,7 +101,8 @@ class Description:
             offsets = [block for block in ratio.expansion.weights if block.side == Side.OFFSET]
             fee = float(ratio.expansion.weights[Block(Side.OFFSET)][0]) * ratio.scale if offsets else 0.0
             plus = f", plus a fixed {fee:.4g}" if abs(fee) > np.median(ratio.sample.spec.unit(ratio.sample.y)) else ""
-            yield f"is proportional to {names[ratio.form.amount]}{', plus a fee that varies' if len(offsets) > 1 else plus}"
+            plus = ", plus a fee that varies" if len(offsets) > 1 else plus
+            yield f"is proportional to {names[ratio.form.amount]}{plus}"
         elif ratio.form.amount is not None:
             yield f"grows with {names[ratio.form.amount]}, but not in proportion"
         if links := [self._outputs[source] for source in ratio.sources if isinstance(source, int)]:
@@ -110,7 +111,7 @@ class Description:
             yield f"follows tables by {_join(tables)}"
         steps = [axis for axis in ratio.sources if isinstance(axis, Axis) and axis.is_condition]
         if jumps := [axis.show(self._domain) for axis in sorted(steps) if not axis.is_comparison]:
-            yield f"jumps at {_join(jumps)}"
+            yield f"jumps or bends at {_join(jumps)}"
         conditions = [axis for axis in steps if axis.is_comparison]
         for axis in [axis for i, axis in enumerate(conditions) if axis.opposite not in conditions[:i]]:
             yield f"changes its formula where {axis.show(self._domain)}"

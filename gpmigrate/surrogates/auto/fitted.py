@@ -67,6 +67,14 @@ class Ratio:
         expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise=0.01 if priors else 0.3)
         return Ratio(basis, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
+    def interpolating(self) -> "Ratio":
+        """The same blocks and priors, passing through every answer."""
+        start = replace(self.expansion, noise=self.targets.least_noise)
+        system = System(Features(self.basis, self.sample.rows, start.dimensions), self.targets, start)
+        system.factorise()
+        system.descend(steps=10)
+        return replace(self, expansion=replace(system.expansion(), evidence=-1e300))
+
     def can_continue(self, sample: Sample) -> bool:
         """Not in the logarithm of an output that has changed sign, nor on a rate that is no longer modelled."""
         has_links = all(source in sample.rows.rates for source in self.sources if isinstance(source, int))
@@ -105,7 +113,7 @@ class Ratio:
         else:
             y = y / self.scale
             # Tables give relative accuracy, except to an output that passes through zero.
-            size = np.maximum(np.abs(y), (0.003 if y.min() > 0 else 0.1) * amounts)
+            size = np.maximum(np.abs(y), (0.003 if y.min() > 0 else 0.1) * np.maximum(amounts, 1e-3))
         least = float((spec.unit(self.sample.y) / np.abs(slope) / size).min() / _MARGIN)
         rounding = ((spec.round or 0.0) / slope) ** 2 / 12
         suspect = among(rows.levels, np.array(self.suspects, dtype=np.int64).reshape(-1, rows.levels.shape[1]))

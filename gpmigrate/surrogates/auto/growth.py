@@ -76,10 +76,13 @@ class Growth:
         self._used = {number for block in system.blocks for number, _ in block.bands}
         self._hidden = space.doubted - self._used if depth < 3 else set()
         self._contexts = {n for n, dimension in enumerate(self._basis.dimensions) if dimension.is_context}
+        self._centred = [dimension.centred for dimension in self._basis.dimensions]
         self._families = {self._family(block) for block in system.blocks}
 
     def _family(self, block: Block) -> tuple[int, ...]:
-        return tuple(number for number, _ in block.bands if number not in self._contexts)
+        """An amount to the first power only scales a table, and so is no more a part of its family than sex is."""
+        centred = self._centred
+        return tuple(n for n, band in block.bands if n not in self._contexts and (band > 1 or centred[n]))
 
     def _involvement(self, block: Block) -> int:
         """The depth at which a block is first tried: 0 for one table, more for each dimension crossed with it."""

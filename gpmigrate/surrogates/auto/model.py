@@ -68,7 +68,7 @@ class Auto:
             step = 1e-7 * (np.abs(known.outputs[parent]) + 1e-3 * self._answers[:, parent].std() + 1e-100)
             moved.outputs[parent] = known.outputs[parent] + step
             if (smooth := self._models[parent].smooth) and smooth.ratio:
-                moved.rates[parent] = known.rates[parent] + step / smooth.ratio.slope_in_rate(known.rows)
+                moved.rates[parent] = known.rates[parent] + step / (smooth.ratio.slope_in_rate(known.rows) + 1e-30)
             model.predict(moved)
             yield parent, (moved.outputs[model.index] - known.outputs[model.index]) / step
 

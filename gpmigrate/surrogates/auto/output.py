@@ -65,8 +65,10 @@ class OutputModel:
             self.trained = rest[spread_evenly(len(rest), self._settings.max_rows)]
             self.smooth = self.smooth or Smooth(self._basis, self._settings)
             self.smooth.fit(self._sample(known, answers), self.findings, links, rng, final)
+            if len(y) >= self._tariff.domain.count:
+                self.smooth.tabulate()
             values = np.column_stack([values, self.smooth.chosen.predict(known.rows)[0]])
-            agrees = np.abs(values[:, -1] - y) <= spec.unit(y) / 4
+            agrees = spec.excess(values[:, -1], y) <= 0.25
             fits = np.column_stack([fits, ~fits.any(axis=1) | agrees])
         else:
             self.smooth, self.trained = None, rest[:0]

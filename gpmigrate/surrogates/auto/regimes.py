@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
-from gpmigrate.surrogates.auto.rules import learn_rules, roundest
+from gpmigrate.surrogates.auto.rules import learn_rules
 from gpmigrate.tariff import Tariff
-from gpmigrate.tariff.axes import Axis
+from gpmigrate.tariff.axes import Axis, roundest
 
 _WITNESSES = 3
 
@@ -48,7 +48,9 @@ class Regimes:
         smooth = len(pieces) if values.shape[1] > len(pieces) else None
         if values.shape[1] == 1:
             return Regimes(pieces, [], 0)
-        subjects: list[Axis | tuple[int, int]] = [*combinations(range(values.shape[1]), 2), *axes]
+        pairs = list(combinations(range(values.shape[1]), 2))
+        # Between equally good conditions, trust exact formulas over inputs, and inputs over a fitted part.
+        subjects: list[Axis | tuple[int, int]] = [*pairs, *axes] if smooth is None else [*axes, *pairs]
         features = np.column_stack([_measure(subject, tariff, levels, values) for subject in subjects])
         rules, default = learn_rules(features, fits, smooth)
         named = [

@@ -26,18 +26,6 @@ class _Cut(NamedTuple):
     rank: int  # the lowest rank that counts as above
 
 
-def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits above `low` and up to `high`: where a tariff would draw the line."""
-    if low < 0 <= high:
-        return 0.0
-    for power in range(15, -16, -1):
-        for step in (5 * 10.0**power, 10.0**power):
-            first, last = np.floor(low / step + 1e-9) + 1, np.floor(high / step + 1e-9)
-            if first <= last:
-                return min(round(float((first + last) // 2 * step), max(0, -power)), high)
-    return high
-
-
 def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[list[tuple[int, list[Split]]], int]:
     """Rules under which every policy gets a regime that fits it, and the regime for all others.
 

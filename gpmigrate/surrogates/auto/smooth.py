@@ -12,7 +12,7 @@ from torch import Tensor
 from gpmigrate.surrogates.auto.basis import Basis, Side
 from gpmigrate.surrogates.auto.fitted import Form, Ratio, Sample
 from gpmigrate.surrogates.auto.growth import Space
-from gpmigrate.surrogates.auto.starts import wide_start
+from gpmigrate.surrogates.auto.starts import whole_table, wide_start
 from gpmigrate.surrogates.auto.structured import Structured
 from gpmigrate.surrogates.base import Settings, State, nest, unnest
 from gpmigrate.surrogates.findings import Findings
@@ -77,11 +77,12 @@ class Smooth:
         self.ratio = grown(self.ratio or Ratio.start(self.basis, Form(amount), sample, {}), passes)
         rows, misfit = self._last_contest
         is_due = (final or len(sample.y) >= 1.5 * rows) and not self._suffices(self.ratio, final)
-        for name, form, rough in self._rivals(amount, links, sample) if is_due else ():
+        for name, form, rough in self._rivals(amount, links, sample, findings) if is_due else ():
             if self._defeats[name] >= _DEFEATS or self._suffices(self.ratio, final):
                 continue
             split, room = self._split(), min(2 * len(sample.y), _DEEP_WEIGHTS if rough else _BROAD_WEIGHTS)
-            priors = wide_start(self.basis, self._space(form, sample, findings, links), split, rough, room)
+            factors = self._factors(form, findings, links, sample)
+            priors = wide_start(self.basis, self._space(form, sample, findings, links), factors, split, rough, room)
             start = Ratio.start(self.basis, form, sample, priors)
             rival = grown(start, max(passes, 3 * self._settings.passes // 2), self.ratio.evidence)
             is_defeat = rival.evidence < self.ratio.evidence - 0.5 * len(sample.y)
@@ -95,16 +96,20 @@ class Smooth:
     def _suffices(ratio: Ratio, final: bool) -> bool:
         return _misfit(ratio, 1.0 if final else 0.95) <= 1
 
-    def _rivals(self, amount: int | None, links: Links, sample: Sample) -> Iterator[tuple[str, Form, list[int]]]:
+    def _rivals(
+        self, amount: int | None, links: Links, sample: Sample, findings: Findings
+    ) -> Iterator[tuple[str, Form, list[int]]]:
         """Each with its name, and the dimensions along which it starts with whole tables."""
         inherited = [axis for axes in links.values() for axis in axes]
         rough = list(dict.fromkeys(map(self.basis.number, [*self.rough_axes()[:3], *inherited])))[:6]
         if rough and len(sample.y) >= _DEEP_ROWS * len(rough):
             yield "tables", Form(amount, linked=bool(links)), rough
+        if len(self.basis.axes.amounts) > 1 or findings.kinks:
+            yield "amounts", Form(), rough if len(sample.y) >= _DEEP_ROWS * len(rough) else []
         if links:
             yield "linked", Form(amount, linked=True), []
         yield "ratio", Form(amount), []
-        if sample.y.min() * sample.y.max() > 0:
+        if sample.y.min() * sample.y.max() > 0 and self._can_divide(amount):
             yield "log", Form(amount, log=True), []
 
     def _fit_fallback(self, sample: Sample, *, challenge: bool) -> None:
@@ -119,9 +124,9 @@ class Smooth:
             holder.fit(sample, steps=15)
             candidates.append(holder)
         if (challenge or not candidates) and self._defeats["gp"] < _DEFEATS:
-            structured = Structured(
-                self.basis, sample, self._amount(sample), bool(sample.y.min() > 0), self.rough_axes()[:3]
-            )
+            amount = self._amount(sample)
+            amount = amount if self._can_divide(amount) else None
+            structured = Structured(self.basis, sample, amount, bool(sample.y.min() > 0), self.rough_axes()[:3])
             for model in (structured, Structured(self.basis, sample, None, False, [])):
                 model.fit(sample, steps=40)
                 candidates.append(model)
@@ -132,10 +137,24 @@ class Smooth:
             # The ratio chose its blocks on these same answers, which flatters its left-out errors.
             self.fallback = best if _misfit(best) < 1.5 * _misfit(ratio) else None
 
+    def tabulate(self) -> None:
+        """For a small domain that is known whole and shows no structure, the model is its table of answers."""
+        assert self.ratio
+        sample, axes = self.ratio.sample, self.basis.axes
+        misses = (sample.spec.excess(self.chosen.predict(sample.rows)[0], sample.y) > 1).sum()
+        # A miss or two stay misses: they are likelier a fault of the calculator than part of the tariff.
+        if misses > min(2, len(sample.y) // 100) and axes.tariff.domain.sizes.prod(dtype=float) <= _DEEP_WEIGHTS:
+            priors = whole_table(self.basis, [self.basis.number(axis) for axis in axes.inputs])
+            self.ratio, self.fallback = Ratio.start(self.basis, Form(), sample, priors).interpolating(), None
+
+    def _can_divide(self, amount: int | None) -> bool:
+        return amount is None or self.basis.axes.tariff.domain.span({amount: 1})[0] > 0
+
     def _amount(self, sample: Sample) -> int | None:
         """The amount that the output is roughly proportional to, if any."""
-        axes, rows = self.basis.axes, sample.y != 0
-        columns = [c for c in axes.amounts if axes.tariff.domain.inputs[c].numbers(np.zeros(1, dtype=int))[0] > 0]
+        axes, columns = self.basis.axes, self.basis.axes.amounts
+        # The smallest amounts say little: fees outweigh them, and 0 has no logarithm.
+        rows = (sample.y != 0) & (sample.rows.levels[:, columns] > axes.tariff.domain.sizes[columns] // 50).all(axis=1)
         if not columns or rows.sum() < 10:
             return None
         levels = sample.rows.levels[rows]
@@ -150,7 +169,8 @@ class Smooth:
         derived = [
             sorted(kind, key=lambda a: not findings.allows(a))[:_MAX_PAIRS] for kind in (axes.pairs, axes.comparisons)
         ]
-        candidates = [*axes.inputs, *axes.hints, *derived[0], *derived[1], *findings.jumps]
+        candidates = [*axes.inputs, *axes.hints, *derived[0], *derived[1], *findings.triples(axes)]
+        candidates += [*findings.jumps, *findings.kinks]
         known = [dimension.source for dimension in basis.dimensions if dimension.is_comparison]
         candidates += [axis for axis in known if isinstance(axis, Axis) and axis not in candidates]
         numbers = [basis.number(axis) for axis in candidates]
@@ -161,11 +181,13 @@ class Smooth:
         if not form.log:
             dimensions[Side.DENOMINATOR] = numbers
             # Discounts and loadings multiply the whole ratio, and fees add to it.
-            steps = [basis.number(axis) for axis in findings.jumps]
+            steps = [basis.number(axis) for axis in [*findings.jumps, *findings.kinks]]
             contexts = [n for n in numbers[: len(axes.inputs)] if basis.dimensions[n].is_context]
             dimensions[Side.LOADING] = sorted({*contexts, *steps, *map(basis.number, self._rating_factors())})
             if form.amount is not None:
-                dimensions[Side.OFFSET] = contexts + steps
+                dimensions[Side.OFFSET] = (
+                    contexts + steps + [basis.number(Axis(((form.amount, 1),)))] * bool(findings.kinks)
+                )
         return Space(dimensions, doubted)
 
     def _rating_factors(self) -> list[Axis]:
@@ -185,6 +207,18 @@ class Smooth:
                     strengths[number] += float(weights @ weights)
         return dict(sorted(strengths.items(), key=lambda item: -item[1]))
 
+    def _factors(self, form: Form, findings: Findings, links: Links, sample: Sample) -> list[list[int]]:
+        """What whole tables of the numerator may be multiplied by: earlier rates, or else amounts and their excesses."""
+        number = self.basis.number
+        if form.linked:
+            return [[number(link, sample.rows.rates[link])] for link in links]
+        if form.amount is not None or form.log:
+            return []
+        amounts = [[number(Axis(((column, 1),)))] for column in self.basis.axes.amounts]
+        return amounts + [
+            [number(kink), *extra] for kink in findings.kinks for extra in ([], [number(Axis(kink.weights))])
+        ]
+
     def _split(self) -> list[int]:
         """The condition that matters most so far and its opposite, if there is one."""
         for number in self._strengths(*Side, band=1):
@@ -199,7 +233,11 @@ class Smooth:
         rough = [
             self.basis.dimensions[n] for n, strength in strengths.items() if strength > self.ratio.expansion.noise**2
         ]
-        return [dimension.source for dimension in rough if isinstance(dimension.source, Axis)]
+        return [
+            dimension.source
+            for dimension in rough
+            if isinstance(dimension.source, Axis) and dimension.table is not None
+        ]
 
     def save(self) -> State:
         assert self.ratio

@@ -14,11 +14,11 @@ _LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its t
 
 
 def wide_start(
-    basis: Basis, space: Space, split: Sequence[int], rough: Sequence[int], room: int
+    basis: Basis, space: Space, factors: list[list[int]], split: Sequence[int], rough: Sequence[int], room: int
 ) -> dict[Block, float]:
     """Blocks with their priors: whole tables along the `rough` dimensions, or else smooth ones along all.
 
-    Every table comes once for each context, each regime of the `split`, and each earlier output's rate.
+    Every table comes once for each context, each regime of the `split`, and each of the `factors`.
     """
     dimensions = basis.dimensions
     blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
@@ -28,8 +28,12 @@ def wide_start(
     for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
         numbers = [number for number in space.dimensions[side] if number not in space.doubted]
         tables = rough or [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
-        for (stem, share), table in product(_stems(basis, side, numbers, split), tables):
-            last = dimensions[table].band_count if rough else min(dimensions[table].band_count, _SMOOTH_BANDS - (share < 1))
+        for (stem, share), table in product(_stems(basis, side, numbers, factors, split), tables):
+            last = (
+                dimensions[table].band_count
+                if rough
+                else min(dimensions[table].band_count, _SMOOTH_BANDS - (share < 1))
+            )
             for band in range(1, last + 1):
                 blocks[stem.with_band(table, band)] = share * 0.1 ** min(band, 4 + band / 2)
     ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
@@ -38,11 +42,20 @@ def wide_start(
     return {block: prior * (_LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
 
 
-def _stems(basis: Basis, side: int, numbers: list[int], split: Sequence[int]) -> Iterator[tuple[Block, float]]:
+def whole_table(basis: Basis, numbers: Sequence[int]) -> dict[Block, float]:
+    """Every block over the dimensions: together they can take any value on each policy."""
+    bands = product(*(range(basis.dimensions[number].band_count + 1) for number in numbers))
+    pairs = (zip(numbers, choice, strict=True) for choice in bands)
+    return {Block(Side.NUMERATOR, tuple(sorted(pair for pair in chosen if pair[1]))): 1.0 for chosen in pairs}
+
+
+def _stems(
+    basis: Basis, side: int, numbers: list[int], factors: list[list[int]], split: Sequence[int]
+) -> Iterator[tuple[Block, float]]:
     """What a table may be multiplied by, and the share of its prior that it then keeps."""
     dimensions = basis.dimensions
     contexts = [[n] for n in numbers if dimensions[n].is_context and dimensions[n].centred]
-    links = [[n] for n in numbers if isinstance(dimensions[n].source, int)]
+    links = factors if side == Side.NUMERATOR else []
     regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]
     for context, link, regime in product([[], *contexts], [[], *links], regimes):
         yield Block(side, tuple(sorted((n, 1) for n in (*context, *link, *regime)))), 0.01 if context else 1.0

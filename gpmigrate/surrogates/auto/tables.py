@@ -70,7 +70,9 @@ class Tables:
                 index = cells[table.inside[0]]
                 for number in table.inside[1:]:
                     index = torch.add(cells[number], index, alpha=len(basis.dimensions[number].grid))
-                values = values.index_select(0, index) if table.outside else values[:, 0].index_select(0, index)[:, None]
+                values = (
+                    values.index_select(0, index) if table.outside else values[:, 0].index_select(0, index)[:, None]
+                )
             for number, degrees in zip(table.outside, table.degrees.T, strict=True):
                 values = values * basis.evaluate(number, rows, degrees.max() + 1)[basis.tensor(degrees)].T
             sums[table.side] += values.sum(dim=1) if table.outside else values[:, 0]
