@@ -154,7 +154,10 @@ def test_tariffs_of_other_shapes_come_within_tolerance(inputs, output, formula):
 
 def test_a_product_of_rating_factors_is_learned_in_the_logarithm():
     inputs = "\n".join(f"f{i} = {{ values = {[f'v{k}' for k in range(9)]} }}" for i in range(5))
-    body = 'return pd.DataFrame({"worth": np.prod([1 + (p[f].str[1].astype(int) * (i + 2) % 7) / 3 for i, f in enumerate(p)], 0)})'
+    body = """
+        factors = [1 + (p[name].str[1].astype(int) * (i + 2) % 7) / 3 for i, name in enumerate(p)]
+        return pd.DataFrame({"worth": np.prod(factors, axis=0)})
+    """
     toy = Toy(".", inputs, ANNUITY["outputs"], body)
     gpmigrate.migrate(budget=500)
     assert worst_excess(toy.labelled(3_000)) <= 1

@@ -53,6 +53,14 @@ def test_the_sample_portfolios_read_like_the_clean_one(shared, name):
     assert read(name) == read("clean") != []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_umlauts_and_spaced_column_names_are_understood(encoding):
+    header = "Sex;Age;Term;Premium Term;Elapsed;Frequency;Sum Insured"
+    Path("in.csv").write_text(f"{header}\nMÄNNLICH;30;35;35;4;12;43.000\n", encoding=encoding)
+    policies = Policies("in.csv", load_tariff("klv"), None, with_outputs=False)
+    assert np.vstack([batch.levels for batch in policies]).tolist() == [[0, 12, 30, 34, 4, 3, 3_800_000]]
+
+
 @given(st.integers(0, 99_999_999), st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ",")]))
 def test_an_amount_reads_the_same_in_every_notation(cents, marks):
     text = f"{cents / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})

@@ -110,7 +110,7 @@ def _numeric_input(name: str, column: Floats, top: float | None) -> str:
     present = column[np.isfinite(column)]
     values, decimals = np.unique(present), _decimals(present)
     is_numbering = len(values) == len(column) > 20 and decimals == 0 and (np.diff(column) > 0).all()
-    if is_numbering or set(fold(name).replace("_", " ").split()) & {"id", "nr"} or np.abs(values).max() > 1e11:
+    if is_numbering or set(fold(name).split()) & {"id", "nr"} or np.abs(values).max() > 1e11:
         return f"# {_key(name)} is left out: it looks like a contract number"
     if decimals is None:
         return (

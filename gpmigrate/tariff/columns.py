@@ -1,5 +1,6 @@
 """The inputs and outputs that a tariff file declares."""
 
+import unicodedata
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
@@ -16,8 +17,8 @@ Value = bool | int | float | str
 
 
 def fold(text: object) -> str:
-    """The form in which names, values and aliases are compared."""
-    return " ".join(str(text).split()).casefold()
+    """The form in which names, values and aliases are compared: Sum_Insured is sum insured."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).replace("_", " ").split()).casefold()
 
 
 def decimals_of(number: float) -> int:

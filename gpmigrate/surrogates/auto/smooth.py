@@ -208,7 +208,7 @@ class Smooth:
         return dict(sorted(strengths.items(), key=lambda item: -item[1]))
 
     def _factors(self, form: Form, findings: Findings, links: Links, sample: Sample) -> list[list[int]]:
-        """What whole tables of the numerator may be multiplied by: earlier rates, or else amounts and their excesses."""
+        """What the numerator's tables may be multiplied by: earlier rates, or else amounts and their bands."""
         number = self.basis.number
         if form.linked:
             return [[number(link, sample.rows.rates[link])] for link in links]
