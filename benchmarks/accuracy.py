@@ -86,7 +86,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for task in options.tasks:
             for seed in options.seeds:
-                folder = (options.keep or Path(scratch)) / f"{Path(task).stem}-{seed}"
+                folder = (options.keep or Path(scratch)) / f"{Path(task).name}-{seed}"
                 (from_data if task.endswith(".csv") else with_calculator)(task, options, seed, folder)
 
 

@@ -1,4 +1,4 @@
-"""The files of a run. `docs/run-folder.md` describes the format."""
+"""The files of a run. `docs/architecture.md` describes the format."""
 
 import hashlib
 import json

@@ -80,10 +80,10 @@ def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) 
     path = Path(source)
     if not path.is_file():
         built_in = {entry.name: entry for entry in entry_points(group="gpmigrate.tariffs")}
-        if fold(source) not in built_in:
+        if str(source).lower() not in built_in:
             hint = suggest(str(source), sorted(built_in))
             raise InputError(f"'{source}' is neither a tariff file nor a built-in tariff. {hint}")
-        path = built_in[fold(source)].load()
+        path = built_in[str(source).lower()].load()
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Is it really the tariff file?")
     try:
