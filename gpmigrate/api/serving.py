@@ -86,7 +86,8 @@ class Model:
         policies = Policies(source, self.tariff, decimal, with_outputs=False)
         if not isinstance(source, pd.DataFrame) and Path(out).exists() and Path(out).samefile(source):
             raise InputError(f"{out} is the input file. Name another file with --out.")
-        write_tables(Path(out), self._tables(policies, std, on_progress))
+        with self._predictor.sharing_cores(std=std):
+            write_tables(Path(out), self._tables(policies, std, on_progress))
         rows, refused = policies.rows_read, policies.rows_refused
         return Written(out=str(out), rows=rows, ok=rows - refused, refused=refused, refusals=policies.refusal_summary())
 

@@ -34,6 +34,10 @@ class Surrogate(Protocol):
 
     def __init__(self, tariff: Tariff, settings: Any, seed: int, device: torch.device) -> None: ...
 
+    @property
+    def is_tabulated(self) -> bool:
+        """Whether a prediction is a few table reads, and no linear algebra."""
+
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         """Learn from all answers so far, starting from the last fit. No more will follow a `final` one."""
 

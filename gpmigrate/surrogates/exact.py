@@ -34,7 +34,7 @@ class ExactGP:
                 terms.append(ridge * RBFKernel(ard_num_dims=width, lengthscale_constraint=positive))
             scaled = [ScaleKernel(term, outputscale_constraint=positive) for term in terms]
             self.kernel = gpytorch.kernels.AdditiveKernel(*scaled).double()
-            self.log_noise = torch.tensor(-9.0, dtype=torch.float64)
+            self.log_noise = torch.tensor(-6.0, dtype=torch.float64)
         for term in scaled[1:]:
             term.raw_outputscale.data.fill_(-5.0)
             term.base_kernel.kernels[0].raw_lengthscale.data.fill_(-1.5)
@@ -64,12 +64,10 @@ class ExactGP:
     def _tune(self, x: Tensor, y: Tensor, steps: int) -> None:
         parameters = [*self.kernel.parameters(), self.log_noise]
         with self.device:
-            optimiser = torch.optim.Adam([{"params": parameters[:-1]}, {"params": parameters[-1:]}], betas=(0.8, 0.9))
+            # Gradients shrink by many orders as the fit improves, so only their signs steer.
+            optimiser = torch.optim.Rprop(parameters, lr=0.3, step_sizes=(1e-3, 1.5))
             best, lowest = [parameter.detach().clone() for parameter in parameters], math.inf
-            for step in range(steps):
-                # The noise may have twenty orders of e to fall, so it takes longer strides.
-                for group, stride in zip(optimiser.param_groups, (0.4, 1.2), strict=True):
-                    group["lr"] = stride * (1.05 - step / steps)
+            for _ in range(steps):
                 optimiser.zero_grad()
                 matrix = self._between(x, x)
                 factor = self._factor(matrix.detach().clone())

@@ -23,6 +23,7 @@ class GPSettings(Settings):
 
 class PlainGP:
     settings_type: ClassVar[type[Settings]] = GPSettings
+    is_tabulated = False
 
     def __init__(self, tariff: Tariff, settings: GPSettings, seed: int, device: torch.device) -> None:
         self.tariff, self.device, self._settings = tariff, device, settings

@@ -1,5 +1,7 @@
 """A fitted surrogate, frozen. This one object is certified and served."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +46,18 @@ class Predictor:
         model = Predictor.untrained(run, device)
         model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(weights).items()})
         return Predictor(model, stored.sha256)
+
+    @contextmanager
+    def sharing_cores(self, *, std: bool) -> Iterator[None]:
+        """Table reads gain nothing from threads, and idle ones would spin on the cores that read and write files."""
+        import torch
+
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1 if self.model.is_tabulated and not std else threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def _chunks(self, levels: Ints) -> list[Ints]:
         return [levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK)]

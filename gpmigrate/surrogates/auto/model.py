@@ -26,6 +26,10 @@ class Auto:
         self._models = [OutputModel(self._axes, index, settings, device) for index in range(len(tariff.outputs))]
         self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
 
+    @property
+    def is_tabulated(self) -> bool:
+        return not any(model.smooth and model.smooth.fallback for model in self._models)
+
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         self.trained, self._answers = levels, answers
         # NumPy only gets small matrices here, and its idle threads would spin on the cores that torch needs.

@@ -1,0 +1,30 @@
+"""A run folder of every released format opens whole. Never regenerate these folders."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpmigrate
+
+RUNS = sorted(Path(__file__).with_name("runs").iterdir())
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
+def test_a_released_run_predicts_as_it_did_and_can_go_on(folder):
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    expected = pd.read_csv("predictions.csv")
+    predicted = gpmigrate.predict(expected[["sex", "age", "term", "amount"]], device="cpu")
+    pd.testing.assert_frame_equal(predicted, expected, rtol=1e-7, check_dtype=False)
+    assert [attempt["outcome"] for attempt in gpmigrate.status().attempts] == ["failed"]
+    assert gpmigrate.explain()["premium"]
+    assert gpmigrate.refine(290).calls["learning"] == 290
+
+
+def test_a_newer_format_is_refused():
+    shutil.copytree(RUNS[-1], ".", dirs_exist_ok=True)
+    setup = Path("gpmigrate-run/run.json")
+    setup.write_text(setup.read_text().replace('"format": 1', '"format": 99'))
+    with pytest.raises(gpmigrate.InputError, match="newer gpmigrate"):
+        gpmigrate.status()
