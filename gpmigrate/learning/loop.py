@@ -96,7 +96,8 @@ class Loop:
             surprises = Surprises.of(self._tariff, levels, truth, estimate)
             notes.batch_error = min(self._beyond_rounding(estimate.mean, truth), _LARGEST)
             notes.surprise_levels, notes.surprise_sizes = surprises.levels.tolist(), surprises.sizes.tolist()
-        is_last = not self.runner.left or not self._tariff.calculator or len(answers.levels) >= domain.count
+        is_from_data = self._run.setup.data_sha256 is not None and not self._predictor
+        is_last = is_from_data or not self.runner.left or len(answers.levels) >= domain.count
         self._ledger.mark_learned()
         model.fit(*answers, final=is_last)
         # Answers that the model still misses matter as much as fresh ones.

@@ -23,6 +23,7 @@ _ROUGH_BAND = 6
 _BROAD_WEIGHTS = 1_500
 _DEEP_WEIGHTS = 2_600
 _DEEP_ROWS = 250  # for each rough axis, before whole tables along all of them can be told apart
+_NO_STRUCTURE = 0.02  # a relative misfit that even a first rough ratio of tables stays below
 _DEFEATS = 2  # a rival that has lost clearly this often in a row is not tried again
 
 _log = logging.getLogger(__name__)
@@ -90,7 +91,8 @@ class Smooth:
             self.ratio = max(self.ratio, rival, key=lambda ratio: ratio.evidence)
         if is_due:
             self._last_contest = (len(sample.y), _misfit(self.ratio))
-        self._fit_fallback(sample, challenge=is_due and (final or _misfit(self.ratio) > misfit / 3))
+        is_stuck = is_due and (_misfit(self.ratio) > misfit / 3 or self.ratio.expansion.noise > _NO_STRUCTURE)
+        self._fit_fallback(sample, challenge=is_stuck or (is_due and final))
 
     @staticmethod
     def _suffices(ratio: Ratio, final: bool) -> bool:
