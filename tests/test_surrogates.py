@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 import torch
 from botorch.acquisition import UpperConfidenceBound
+from botorch.acquisition.objective import ScalarizedPosteriorTransform
 from toys import ANNUITY, SAVINGS, Toy
 
 import gpmigrate
 from gpmigrate.api.starting import ACQUISITIONS
 from gpmigrate.run import Run
+from gpmigrate.surrogates.encoding import spread_evenly
+from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.registry import MODELS, create
 
@@ -96,8 +99,6 @@ def test_it_is_a_botorch_model(fitted):
         posterior = botorch_model.posterior(points.view(shape))
         np.testing.assert_allclose(posterior.mean.reshape(12, 3), model.predict(levels[:12]))
         np.testing.assert_allclose(posterior.variance.reshape(12, 3), model.variance(levels[:12]), rtol=0.01, atol=1e-9)
-    from botorch.acquisition.objective import ScalarizedPosteriorTransform
-
     first = ScalarizedPosteriorTransform(torch.tensor([1.0, 0, 0], dtype=torch.float64))
     scores = UpperConfidenceBound(botorch_model, beta=0.0, posterior_transform=first)(points[:, None])
     np.testing.assert_allclose(scores, model.predict(levels[:12])[:, 0])
@@ -119,6 +120,20 @@ def test_the_plain_gp_has_no_noise_floor_and_no_cliff_above_800_points():
     model = create("gp", toy.tariff, {"tuning_rows": 300}, 0, "cpu")
     model.fit(levels[:900], truth[:900])
     assert np.abs(model.predict(levels[900:]) - truth[900:]).max() < 1e-5
+
+
+@pytest.mark.parametrize("max_rows", [30, 20])
+def test_the_plain_gps_left_out_predictions_equal_refits_without_each_row(max_rows):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((30, 2)), rng.normal(size=30)
+    model = ExactGP(2, (), torch.device("cpu"), max_rows)
+    model.fit(x, y, steps=5, rows=30)
+    kernel = model.kernel(torch.tensor(x)).to_dense().detach().numpy()
+    kernel += np.diag(kernel.diagonal()) * model.log_noise.exp().item()
+    for row, mean in enumerate(model.leave_one_out()[0]):
+        others = np.setdiff1d(spread_evenly(30, max_rows), row)
+        slow = kernel[row, others] @ np.linalg.solve(kernel[np.ix_(others, others)], y[others] - y.mean()) + y.mean()
+        assert mean == pytest.approx(slow)
 
 
 @each_device

@@ -9,7 +9,7 @@ from gpmigrate.arrays import Floats, Ints, among, without
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.domain import DomainCertifier
 from gpmigrate.certification.records import Certificate, Scope
-from gpmigrate.errors import BudgetError
+from gpmigrate.errors import InputError
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
@@ -69,7 +69,7 @@ class Loop:
             self._scan()
             self._ask_while(lambda known: open_probes(self._axes, *known, self._rng(_Stream.SURVEY, len(known.levels))))
         if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
-            raise BudgetError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
+            raise InputError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
         self._refit()
 
     def _scan(self) -> None:
@@ -118,9 +118,8 @@ class Loop:
     def _beyond_rounding(self, unrounded: Floats, truth: Floats) -> float:
         """The worst error in tolerances, less what the truth's own rounding accounts for."""
         rounding = np.array([spec.round or 0.0 for spec in self._tariff.outputs.values()]) / 2
-        return float(
-            np.nan_to_num((np.abs(unrounded - truth) - rounding) / self._tariff.units(truth), nan=np.inf).max()
-        )
+        excess = (np.abs(unrounded - truth) - rounding) / self._tariff.units(truth)
+        return float(np.nan_to_num(excess, nan=np.inf).max())
 
     def _situation(self, stream: _Stream, least: int = 0) -> Situation:
         model, paid = self.predictor.model, self._ledger.answers().levels
@@ -156,9 +155,8 @@ class Loop:
                 return certifier.existing(scope) or certifier.attempt(scope, self.hunt, end_early=False)
             # Calls that a batch may take without making a sampled certificate unaffordable.
             spare = self.runner.left - certifier.cost(scope) if scope == "sampled" else self.runner.left
-            is_promising = self._notes.batch_error is not None and self._notes.batch_error <= (
-                _SAMPLING_MARGIN if scope == "sampled" else 1
-            )
+            margin = _SAMPLING_MARGIN if scope == "sampled" else 1
+            is_promising = self._notes.batch_error is not None and self._notes.batch_error <= margin
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
             if scope and is_due and not certifier.known_misses():
                 if certificate := certifier.attempt(scope, self.hunt, end_early=True):

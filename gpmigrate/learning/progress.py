@@ -12,7 +12,7 @@ class OutputState(BaseModel):
 
 
 class Round(BaseModel):
-    """Errors are on answers that the model had not seen: the last batch, or each answer left out in turn."""
+    """Errors are those of the last batch before it was learned (at first, of each answer left out)."""
 
     number: int
     answers: int

@@ -15,8 +15,10 @@ from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
 from torch import Tensor
 
 from gpmigrate.arrays import Floats
+from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.linalg import cholesky, gram
 
+MAX_ROWS = 10_000  # 800 MB for the kernel matrix
 _LEAST_NOISE = 1e-13  # of the signal variance
 _CHUNK_CELLS = 4_000_000
 
@@ -24,8 +26,8 @@ _CHUNK_CELLS = 4_000_000
 class ExactGP:
     """RBF over all features, plus Matérn-3/2 × RBF along each `rough` one. Features lie in 0 to 1."""
 
-    def __init__(self, width: int, rough: Sequence[int], device: torch.device) -> None:
-        self.device = device
+    def __init__(self, width: int, rough: Sequence[int], device: torch.device, max_rows: int = MAX_ROWS) -> None:
+        self.device, self._max_rows = device, max_rows
         with device:
             positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
             terms = [RBFKernel(ard_num_dims=width, lengthscale_constraint=positive)]
@@ -43,6 +45,13 @@ class ExactGP:
     def _tensor(self, array: Floats) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
 
+    def _spread(self, most: int) -> Tensor:
+        return torch.as_tensor(spread_evenly(len(self.x), most), device=self.device)
+
+    @property
+    def _support(self) -> Tensor:
+        return self.x if len(self.x) <= self._max_rows else self.x[self._spread(self._max_rows)]
+
     def _between(self, a: Tensor, b: Tensor) -> Tensor:
         step = max(1, _CHUNK_CELLS // max(1, len(b)))
         parts = [self.kernel(part, b).to_dense() for part in torch.split(a, step)]
@@ -53,13 +62,13 @@ class ExactGP:
         return cholesky(matrix, noise)[0]
 
     def fit(self, features: Floats, values: Floats, steps: int, rows: int) -> None:
-        """Tune the kernel for `steps` steps on at most `rows` rows, and condition on all of them."""
+        """Tune the kernel for `steps` steps on at most `rows` rows, and condition on up to `max_rows`."""
         self.moments = self._tensor(np.array([values.mean(), values.std() or 1e-12 * abs(values[0]) or 1e-12]))
         self.x, self.y = self._tensor(features), (self._tensor(values) - self.moments[0]) / self.moments[1]
-        some = torch.linspace(0, len(values) - 1, min(rows, len(values)), device=self.device).long()
+        some = self._spread(rows)
         self._tune(self.x[some], self.y[some], steps)
         vars(self).pop("factor", None)
-        self.weights = torch.cholesky_solve(self.y[:, None], self.factor)[:, 0]
+        self.weights = torch.cholesky_solve(self.y[self._spread(self._max_rows), None], self.factor)[:, 0]
 
     def _tune(self, x: Tensor, y: Tensor, steps: int) -> None:
         parameters = [*self.kernel.parameters(), self.log_noise]
@@ -89,18 +98,18 @@ class ExactGP:
     @cached_property
     @torch.no_grad()
     def factor(self) -> Tensor:
-        return self._factor(self._between(self.x, self.x))
+        return self._factor(self._between(self._support, self._support))
 
     def _chunks(self, features: Floats) -> Sequence[Tensor]:
         return torch.split(self._tensor(features), max(1, _CHUNK_CELLS // len(self.x)))
 
     @torch.no_grad()
     def predict(self, features: Floats) -> Floats:
-        means = torch.cat([self._between(part, self.x) @ self.weights for part in self._chunks(features)])
+        means = torch.cat([self._between(part, self._support) @ self.weights for part in self._chunks(features)])
         return (means * self.moments[1] + self.moments[0]).cpu().numpy()
 
     def _explained(self, x: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self.factor, self._between(self.x, x), upper=False)  # type: ignore[no-any-return]
+        return torch.linalg.solve_triangular(self.factor, self._between(self._support, x), upper=False)  # type: ignore[no-any-return]
 
     @torch.no_grad()
     def variance(self, features: Floats) -> Floats:
@@ -113,9 +122,16 @@ class ExactGP:
         return (self._between(x, x) - gram(self._explained(x).T)) * self.moments[1] ** 2
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
+        kept = spread_evenly(len(self.x), self._max_rows)
+        mean, variance = np.empty((2, len(self.x)))
+        if len(unseen := np.setdiff1d(np.arange(len(self.x)), kept)):
+            features = self.x.cpu().numpy()[unseen]
+            mean[unseen], variance[unseen] = self.predict(features), self.variance(features)
         precision = torch.cholesky_inverse(self.factor).diagonal()
-        mean = (self.y - self.weights / precision) * self.moments[1] + self.moments[0]
-        return mean.cpu().numpy(), (self.moments[1] ** 2 / precision).cpu().numpy()
+        standard = self.y[self._spread(self._max_rows)] - self.weights / precision
+        mean[kept] = (standard * self.moments[1] + self.moments[0]).cpu().numpy()
+        variance[kept] = (self.moments[1] ** 2 / precision).cpu().numpy()
+        return mean, variance
 
     _OWN = ("x", "y", "weights", "moments", "log_noise")
 

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
-from gpmigrate.surrogates.encoding import encode, spread_evenly
-from gpmigrate.surrogates.exact import ExactGP
+from gpmigrate.surrogates.encoding import encode
+from gpmigrate.surrogates.exact import MAX_ROWS, ExactGP
 from gpmigrate.tariff import Tariff
 
 
 class GPSettings(Settings):
     steps: int = Field(default=60, ge=1)
     tuning_rows: int = Field(default=1_000, ge=2)
-    max_rows: int = Field(default=10_000, ge=2)
+    max_rows: int = Field(default=MAX_ROWS, ge=2)
 
 
 class PlainGP:
@@ -29,15 +29,14 @@ class PlainGP:
         self.tariff, self.device, self._settings = tariff, device, settings
         self.trained = np.zeros((0, len(tariff.domain.names)), dtype=np.int64)
         width = encode(tariff.domain, self.trained).shape[1]
-        self._models = [ExactGP(width, (), device) for _ in tariff.outputs]
+        self._models = [ExactGP(width, (), device, settings.max_rows) for _ in tariff.outputs]
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         settings = self._settings
         steps = max(1, settings.steps // 3) if len(self.trained) else settings.steps
         self.trained = levels
-        kept = spread_evenly(len(levels), settings.max_rows)
-        for model, values in zip(self._models, answers[kept].T, strict=True):
-            model.fit(encode(self.tariff.domain, levels[kept]), values, steps, settings.tuning_rows)
+        for model, values in zip(self._models, answers.T, strict=True):
+            model.fit(encode(self.tariff.domain, levels), values, steps, settings.tuning_rows)
 
     def predict(self, levels: Ints) -> Floats:
         return np.column_stack([model.predict(encode(self.tariff.domain, levels)) for model in self._models])
@@ -49,17 +48,8 @@ class PlainGP:
         return [model.covariance(encode(self.tariff.domain, levels)) for model in self._models]
 
     def leave_one_out(self) -> Estimate:
-        kept = spread_evenly(len(self.trained), self._settings.max_rows)
-        unseen = np.setdiff1d(np.arange(len(self.trained)), kept)
-        mean, variance = np.empty((2, len(self.trained), len(self._models)))
-        if len(unseen):
-            mean[unseen], variance[unseen] = (
-                self.predict(self.trained[unseen]),
-                self.variance(self.trained[unseen]),
-            )
-        for output, model in enumerate(self._models):
-            mean[kept, output], variance[kept, output] = model.leave_one_out()
-        return Estimate(mean, variance)
+        means, variances = zip(*(model.leave_one_out() for model in self._models), strict=True)
+        return Estimate(np.column_stack(means), np.column_stack(variances))
 
     def explain(self) -> dict[str, list[str]]:
         statement = "is a smooth interpolation between the answers; this model looks for no structure"

@@ -1,5 +1,6 @@
 """The ratio model of one output, in the tariff's units: fitting, predicting, and its posterior."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from gpmigrate.tariff.axes import Axis
 
 _MARGIN = 100  # the fit aims this far inside the tolerance
 _CHUNK = 2_000
+_ROUGH_BAND = 6
 
 
 class Sample(NamedTuple):
@@ -131,6 +133,23 @@ class Ratio:
     def sources(self) -> list[Axis | int]:
         """The axes and earlier outputs that the blocks use."""
         return [self.basis.dimensions[number].source for number in self.expansion.dimensions]
+
+    def _strengths(self, least_band: int) -> list[tuple[Axis, float]]:
+        """The squared weights from a band upwards along each tabled axis, the strongest first."""
+        strengths: dict[Axis, float] = defaultdict(float)
+        for block, weights in self.expansion.weights.items():
+            for number, band in block.bands:
+                dimension = self.basis.dimensions[number]
+                if band >= least_band and isinstance(dimension.source, Axis) and dimension.table is not None:
+                    strengths[dimension.source] += float(weights @ weights)
+        return sorted(strengths.items(), key=lambda item: -item[1])
+
+    def rough_axes(self) -> list[Axis]:
+        """The axes along which the output has detail that no smooth curve gives."""
+        return [axis for axis, strength in self._strengths(_ROUGH_BAND) if strength > self.expansion.noise**2]
+
+    def main_comparison(self) -> Axis | None:
+        return next((axis for axis, _ in self._strengths(1) if axis.is_comparison), None)
 
     @property
     def _stretch(self) -> Floats:

@@ -12,8 +12,9 @@ from gpmigrate.arrays import Floats, Ints
 from gpmigrate.surrogates.auto.basis import Basis, Rows
 from gpmigrate.surrogates.auto.fitted import Sample
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces, fitting
+from gpmigrate.surrogates.auto.plans import Links, Plans
 from gpmigrate.surrogates.auto.regimes import Regimes
-from gpmigrate.surrogates.auto.smooth import AutoSettings, Links, Smooth
+from gpmigrate.surrogates.auto.smooth import AutoSettings, Smooth
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.findings import Findings, find
@@ -64,7 +65,7 @@ class OutputModel:
         if len(rest) >= _LEAST_SMOOTH or not len(pieces):
             self.trained = rest[spread_evenly(len(rest), self._settings.max_rows)]
             self.smooth = self.smooth or Smooth(self._basis, self._settings)
-            self.smooth.fit(self._sample(known, answers), self.findings, links, rng, final)
+            self.smooth.fit(Plans(self._basis, self._sample(known, answers), self.findings, links), rng, final)
             if len(y) >= self._tariff.domain.count:
                 self.smooth.tabulate()
             values = np.column_stack([values, self.smooth.chosen.predict(known.rows)[0]])
