@@ -43,7 +43,7 @@ class ExactGP:
         self.x = self.y = self.weights = self.moments = self.log_noise.new_empty(0)
 
     def _tensor(self, array: Floats) -> Tensor:
-        return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
+        return torch.tensor(np.ascontiguousarray(array), device=self.device)
 
     def _spread(self, most: int) -> Tensor:
         return torch.as_tensor(spread_evenly(len(self.x), most), device=self.device)
