@@ -13,7 +13,7 @@ from gpmigrate.errors import InputError
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
-from gpmigrate.learning.survey import challenges, first_design, jump_probes, open_probes
+from gpmigrate.learning.survey import challenges, findings_of, first_design, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.predictor import Predictor
@@ -67,10 +67,14 @@ class Loop:
         if self._run.setup.data_sha256 is None and not self._ledger.calls().learning:
             self._ask(first_design(self._tariff.domain, self._rng(_Stream.DESIGN, 0)))
             self._scan()
-            self._ask_while(lambda known: open_probes(self._axes, *known, self._rng(_Stream.SURVEY, len(known.levels))))
+            self._ask_while(self._open_probes)
         if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
             raise InputError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
         self._refit()
+
+    def _open_probes(self, known: Answers) -> Ints:
+        rng = self._rng(_Stream.SURVEY, len(known.levels))
+        return open_probes(self._axes, *known, findings_of(self._axes, *known), rng)
 
     def _scan(self) -> None:
         self._ask_while(lambda known: jump_probes(self._axes, *known))
@@ -186,6 +190,8 @@ class Loop:
         least = count if is_promising else max(_LEAST_BATCH, answers // 14)
         now, known = self._situation(_Stream.BATCH, least), self._ledger.answers()
         worst = now.surprises.levels[np.argsort(-now.surprises.sizes)[:2]]
-        probes = np.vstack([challenges(self._axes, *known, worst, now.rng), open_probes(self._axes, *known, now.rng)])
+        found = findings_of(self._axes, *known)
+        retests = challenges(self._tariff.domain, found, worst, now.rng)
+        probes = np.vstack([retests, open_probes(self._axes, *known, found, now.rng)])
         probes = without(probes, now.paid)[: count // 4]
         return np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])

@@ -19,14 +19,14 @@ def first_design(domain: Domain, rng: np.random.Generator) -> Ints:
     return rng.permutation(distinct(np.vstack([edges, domain.sample(5 * size, rng)]))[:size])
 
 
-def _findings(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
+def findings_of(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
     return [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
 
 
-def open_probes(axes: Axes, levels: Ints, answers: Floats, rng: np.random.Generator) -> Ints:
+def open_probes(axes: Axes, levels: Ints, answers: Floats, found: list[Findings], rng: np.random.Generator) -> Ints:
     """One more policy for each move that the answers have neither confirmed nor refuted."""
     starts: dict[Weights, Bools] = {}
-    for values, findings in zip(answers.T, _findings(axes, levels, answers), strict=True):
+    for values, findings in zip(answers.T, found, strict=True):
         useful = informative(values)
         for move in findings.untested if useful.any() else ():
             shared = starts.get(move, useful) & useful
@@ -47,11 +47,11 @@ def jump_probes(axes: Axes, levels: Ints, answers: Floats) -> Ints:
     return distinct(np.vstack(probes))
 
 
-def challenges(axes: Axes, levels: Ints, answers: Floats, misses: Ints, rng: np.random.Generator) -> Ints:
+def challenges(domain: Domain, found: list[Findings], misses: Ints, rng: np.random.Generator) -> Ints:
     """Repeats each confirmed move from policies that the model missed: if a finding is wrong, then there."""
-    moves = sorted({move for findings in _findings(axes, levels, answers) for move in findings.invariant})
-    probes = [moved(axes.tariff.domain, miss[None], move, rng)[:1] for miss in misses for move in moves]
-    return np.vstack([levels[:0], *probes])
+    moves = sorted({move for findings in found for move in findings.invariant})
+    probes = [moved(domain, miss[None], move, rng)[:1] for miss in misses for move in moves]
+    return np.vstack([misses[:0], *probes])
 
 
 def moved(domain: Domain, starts: Ints, move: Weights, rng: np.random.Generator) -> Ints:
