@@ -10,12 +10,14 @@ from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, Input
 
 if TYPE_CHECKING:
     from gpmigrate.api.checking import certify
+    from gpmigrate.api.comparing import benchmark, models
     from gpmigrate.api.serving import Model, explain, load, predict, predict_file
     from gpmigrate.api.starting import fit, init, migrate, refine
     from gpmigrate.api.state import Status, status
 
 _HOMES = {
     "checking": ("certify",),
+    "comparing": ("benchmark", "models"),
     "serving": ("Model", "explain", "load", "predict", "predict_file"),
     "starting": ("fit", "init", "migrate", "refine"),
     "state": ("Status", "status"),
@@ -28,12 +30,14 @@ __all__ = [
     "InputError",
     "Model",
     "Status",
+    "benchmark",
     "certify",
     "explain",
     "fit",
     "init",
     "load",
     "migrate",
+    "models",
     "predict",
     "predict_file",
     "refine",

@@ -2,6 +2,9 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
+
+_EXTRAS = {"xgboost": ["xgboost"], "onnx": ["onnx", "onnxruntime"], "dask": ["distributed"]}
 
 
 class GpmigrateError(Exception):
@@ -31,3 +34,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = list(choices)
     near = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(known) or '(none)'}."
+
+
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _EXTRAS[extra]))
+
+
+def require_extra(extra: str, subject: str) -> None:
+    if not has_extra(extra):
+        raise InputError(
+            f'{subject} needs the extra {extra}. In gpmigrate\'s source folder, run: pip install ".[{extra}]"'
+        )

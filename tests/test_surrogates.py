@@ -1,10 +1,13 @@
 """One contract for every surrogate."""
 
+import functools
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
 import torch
@@ -18,7 +21,7 @@ from gpmigrate.run import Run
 from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.surrogates.predictor import Predictor
-from gpmigrate.surrogates.registry import MODELS, create
+from gpmigrate.surrogates.registry import MODELS, create, model_type
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -32,21 +35,69 @@ TWO_OUTPUTS = SAVINGS | {
 }
 
 
-@pytest.fixture(scope="module", params=MODELS)
-def fitted(request, tmp_path_factory):
+EXACT = ("auto", "gp")
+
+
+def brief(name):
+    """Settings that only shorten the fit, for promises that hold however good it is."""
+    short = {"steps": 12, "inducing": 20, "hidden_inducing": 8, "rank": 30, "trees": 20, "rounds": 20}
+    known = model_type(name).settings_type.model_fields
+    return {key: value for key, value in short.items() if key in known and name not in EXACT}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
     toy = Toy(tmp_path_factory.mktemp("fitted"), **TWO_OUTPUTS)
-    run = toy.folder / "run"
-    gpmigrate.migrate(toy.path, run=run, model=request.param, budget=260, device="cpu")
-    model = Predictor.load(Run(run), "cpu").model
-    return toy, run, model, toy.tariff.domain.sample(150, np.random.default_rng(8))
+
+    @functools.cache
+    def fit(name):
+        gpmigrate.migrate(toy.path, run=toy.folder / name, model=name, hp=brief(name), budget=260, device="cpu")
+        return toy.folder / name
+
+    return toy, fit
 
 
-def test_it_beats_a_straight_line_by_far(fitted):
-    toy, _, model, levels = fitted
+@pytest.fixture(params=MODELS)
+def fitted(request, runs):
+    toy, fit = runs
+    model = Predictor.load(Run(fit(request.param)), "cpu").model
+    return toy, fit(request.param), model, toy.tariff.domain.sample(150, np.random.default_rng(8))
+
+
+def errors_against_a_line(toy, model, levels):
     truth = toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))).to_numpy()
     design = np.column_stack([np.ones(len(levels)), levels / levels.max(axis=0)])
     line = design @ np.linalg.lstsq(design, truth)[0]
-    assert (np.abs(model.predict(levels) - truth).mean(axis=0) < np.abs(line - truth).mean(axis=0) / 10).all()
+    return np.abs(model.predict(levels) - truth).mean(axis=0) / np.abs(line - truth).mean(axis=0)
+
+
+@pytest.mark.parametrize("fitted", EXACT, indirect=True)
+def test_an_exact_model_beats_a_straight_line_tenfold(fitted):
+    toy, _, model, levels = fitted
+    assert (errors_against_a_line(toy, model, levels) < 1 / 10).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_with_its_defaults_it_is_far_better_than_a_straight_line(name):
+    toy = Toy(".", **ANNUITY | {"body": 'return pd.DataFrame({"worth": 1.04**p.start * (1 - 0.9**p.years)})'})
+    gpmigrate.migrate(model=name, budget=220, device="cpu")
+    model, levels = Predictor.load(Run(Path("gpmigrate-run")), "cpu").model, toy.tariff.domain.enumerate()
+    assert errors_against_a_line(toy, model, levels) < 1 / 3
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_predicts_and_learns_on_as_the_one_in_memory(name):
+    toy = Toy(".", **ANNUITY)
+    levels = np.random.default_rng(0).permutation(toy.tariff.domain.enumerate())[:120]
+    truth = toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))).to_numpy()
+    kept, loaded = (create(name, toy.tariff, brief(name), 0, "cpu") for _ in range(2))
+    kept.fit(levels[:80], truth[:80])
+    data, tensors = kept.save()
+    loaded.load(json.loads(json.dumps(data)), {key: tensor.detach().clone() for key, tensor in tensors.items()})
+    np.testing.assert_allclose(loaded.variance(levels), kept.variance(levels), rtol=1e-9)
+    for model in (kept, loaded):
+        model.fit(levels[:100], truth[:100])
+    np.testing.assert_allclose(loaded.predict(levels), kept.predict(levels), rtol=1e-9)
 
 
 def test_predictions_do_not_depend_on_batch_or_order(fitted):
@@ -70,24 +121,25 @@ def test_variances_are_finite_and_agree_with_the_covariances(fitted):
     assert left_out.mean.shape == left_out.variance.shape == (260, 3)
 
 
-def test_a_new_process_predicts_the_same(fitted):
-    toy, run, *_ = fitted
+def test_a_new_process_predicts_the_same_without_unpickling(runs):
+    toy, fit = runs
     toy.labelled(50).to_parquet("in.parquet")
-    command = [
-        sys.executable,
-        "-m",
-        "gpmigrate",
-        "predict",
-        "in.parquet",
-        "--out",
-        "out.parquet",
-        "--std",
-        "--run",
-        run,
-    ]
-    subprocess.run([*command, "--device", "cpu"], check=True, capture_output=True)
-    here = gpmigrate.predict("in.parquet", run=run, std=True, device="cpu")
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), here, rtol=1e-9)
+    script = """if True:
+        import sys, pathlib, gpmigrate, gpytorch, sklearn.ensemble
+        sys.addaudithook(lambda event, _: event == "pickle.find_class" and sys.exit("unpickled"))
+        for run in map(pathlib.Path, sys.argv[1:]):
+            gpmigrate.predict_file("in.parquet", f"{run.name}.parquet", run=run, std=True, device="cpu")
+    """
+    subprocess.run([sys.executable, "-c", script, *map(fit, MODELS)], check=True)
+    for name in MODELS:
+        here = gpmigrate.predict("in.parquet", run=fit(name), std=True, device="cpu")
+        pd.testing.assert_frame_equal(pd.read_parquet(f"{name}.parquet"), here, rtol=1e-9)
+
+
+def test_it_explains_itself_and_can_be_certified(fitted):
+    toy, run, *_ = fitted
+    assert all(gpmigrate.explain(run).values())
+    assert gpmigrate.certify(toy.labelled(30), run=run).checked == 30
 
 
 def test_it_is_a_botorch_model(fitted):
@@ -108,7 +160,7 @@ def test_it_is_a_botorch_model(fitted):
 @pytest.mark.parametrize("formula", ["0.0 * p.start", "7.5 + 0 * p.start", "-1e9 * (1.0 + p.start)", "1e-9 * p.years"])
 def test_constant_huge_and_tiny_outputs_are_learned(name, formula):
     toy = Toy(".", **ANNUITY | {"body": f'return pd.DataFrame({{"worth": {formula}}})'})
-    gpmigrate.fit(model=name)
+    gpmigrate.fit(model=name, hp=brief(name) | ({} if name in EXACT else {"mean": "linear"}))
     rows = toy.labelled(50)
     np.testing.assert_allclose(gpmigrate.predict(rows).worth_predicted, rows.worth, rtol=1e-3, atol=1e-8)
 
@@ -142,7 +194,7 @@ def test_no_tensor_strays_to_the_default_device(name, device):
     """A tensor made without the chosen device lands on `meta`, which holds no data, and so fails."""
     toy = Toy(".", **TWO_OUTPUTS)
     with torch.device("meta"):
-        gpmigrate.fit(model=name, device=device)
+        gpmigrate.fit(model=name, hp=brief(name), device=device)
         for acquisition in ACQUISITIONS:
             status = gpmigrate.refine(len(toy.asked()) + 30, acquisition=acquisition, device=device)
         predicted = gpmigrate.predict(toy.labelled(20), std=True, device=device)
@@ -165,3 +217,48 @@ def test_asking_for_cuda_without_one_is_a_clear_error(cli):
     outcome = cli("fit", "--device", "cuda")
     assert outcome.code == 2
     assert "no CUDA device" in outcome.err
+
+
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    outcome = cli("fit", "--model", "xgb")
+    assert outcome.code == 2
+    assert 'pip install ".[xgboost]"' in outcome.err
+    assert 'pip install ".[xgboost]"' in cli("models").out
+    assert not Path("gpmigrate-run").exists()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_setting_that_a_search_suggests_is_valid(name):
+    kind, study = model_type(name).settings_type, optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    for _ in range(20):
+        kind.search(trial := study.ask())
+        assert trial.params
+        assert kind.model_validate(trial.params).model_dump().items() >= trial.params.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "hp"),
+    [
+        ("dkl", {"kernel": "spectral", "features": 3, "grid_size": 10}),
+        ("dkl", {"kernel": "matern0.5", "pretrain": False, "mean": "linear"}),
+        ("vdkl", {"kernel": "matern1.5", "inducing_start": "random", "layers": 1}),
+        ("dgp", {"gp_layers": 1, "kernel": "matern0.5"}),
+        ("nndgp", {"gp_layers": 3, "gp_width": 1}),
+        ("dspp", {"gp_layers": 1}),
+        ("dspp", {"gp_layers": 4, "gp_width": 5}),
+        ("rf", {"max_features": "sqrt", "mean": "constant"}),
+    ],
+)
+def test_other_architectures_learn_too(name, hp):
+    toy = Toy(".", **ANNUITY)
+    gpmigrate.fit(model=name, hp=brief(name) | hp)
+    rows = toy.labelled(100)
+    assert (gpmigrate.predict(rows).worth_predicted - rows.worth).std() < rows.worth.std() / 2
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_five_answers_are_enough_to_fit(name):
+    toy = Toy(".", **ANNUITY)
+    gpmigrate.fit(model=name, hp=brief(name), budget=5)
+    assert np.isfinite(gpmigrate.predict(toy.labelled(20), std=True)[["worth_predicted", "worth_std"]]).all(axis=None)

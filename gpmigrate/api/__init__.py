@@ -3,3 +3,4 @@
 from pathlib import Path
 
 DEFAULT_RUN = Path("gpmigrate-run")
+DEFAULT_BENCHMARK = Path("gpmigrate-benchmark")

@@ -10,6 +10,7 @@ from gpmigrate.certification.records import Attempts, Certificate, Scope
 from gpmigrate.errors import BudgetError
 from gpmigrate.learning.progress import Listener, Progress, unheard
 from gpmigrate.run import Run
+from gpmigrate.workers import open_workers
 
 if TYPE_CHECKING:
     from gpmigrate.files.reading import Source
@@ -23,6 +24,8 @@ def certify(
     budget: int | None = None,
     decimal: str | None = None,
     device: str = "auto",
+    workers: int = 1,
+    scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Certificate:
     """Certify the whole domain, or the contracts of a `portfolio`. `budget` caps the new calls."""
@@ -41,8 +44,8 @@ def certify(
     from gpmigrate.learning.loop import Loop
 
     policies = None if portfolio is None else Policies(portfolio, folder.tariff, decimal, with_outputs=True)
-    with Run.lock(folder.path):
-        loop = Loop(folder, device, None if budget is None else folder.ledger.calls().total + budget, on_progress)
+    with open_workers(workers, scheduler) as pool, Run.lock(folder.path):
+        loop = Loop(folder, device, None if budget is None else folder.ledger.calls().total + budget, on_progress, pool)
         if policies is None:
             return _certify_domain(folder, loop, budget)
         total = policies.table.rows

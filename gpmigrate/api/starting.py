@@ -1,6 +1,5 @@
 """The verbs that start a run and make it learn."""
 
-import os
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -11,11 +10,11 @@ from gpmigrate.api.state import Status, status
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.learning.progress import Listener, unheard
 from gpmigrate.run import Run, Setup
-from gpmigrate.run.folder import sha256
-from gpmigrate.storage import file_sha256, replacing
-from gpmigrate.surrogates.registry import create
-from gpmigrate.tariff import Tariff, load_tariff, parse_tariff
+from gpmigrate.storage import replacing
+from gpmigrate.surrogates.registry import check_name, create
+from gpmigrate.tariff import load_tariff, parse_tariff
 from gpmigrate.tariff.file import LOCAL_FILE, default_tariff
+from gpmigrate.workers import open_workers
 
 if TYPE_CHECKING:
     from gpmigrate.files.reading import Source
@@ -63,17 +62,21 @@ def fit(
     data: "Source | None" = None,
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
+    tune: int = 0,
     decimal: str | None = None,
     device: str = "auto",
     budget: int | None = None,
+    workers: int = 1,
+    scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Status:
     """Start a run: buy a first design, or take labelled rows from `data`, and fit. Repeating it resumes it."""
     path, hp = Path(run), dict(hp or {})
     check_budget(budget)
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed {seed} cannot be used. Give a whole number from 0 upwards.")
-    loaded = load_tariff(default_tariff() if tariff is None else tariff, _with_full_paths(parameters or {}))
+    check_count("seed", seed)
+    check_count("number of trials", tune)
+    check_name(model)
+    loaded = load_tariff(default_tariff() if tariff is None else tariff, parameters)
     if not loaded.calculator and data is None:
         raise InputError(f"{loaded.path} has no [calculator]. Add one, or give labelled rows with --data FILE.")
 
@@ -82,24 +85,15 @@ def fit(
 
     create(model, loaded, hp, seed, device)  # a wrong name or setting must not leave a run behind
     labelled = None if data is None else read_labelled(data, loaded, decimal)
-    setup = _setup(loaded, path, data_sha256=labelled and labelled.sha256, model=model, hyperparameters=hp, seed=seed)
-    with Run.lock(path, create=True):
-        folder = Run(path) if Run.exists(path) else None
-        if folder and folder.setup.identity != setup.identity:
-            if not folder.discard_if_empty():
-                changed = [key for key, value in setup.identity.items() if folder.setup.identity[key] != value]
-                raise InputError(
-                    f"{path} holds a run with paid answers and another {changed[0].removesuffix('_sha256')}. "
-                    "Continue it with `gpmigrate refine`, or name a new folder with --run."
-                )
-            folder = None
-        folder = folder or Run.create(path, setup)
-        folder.furnish(loaded)
+    choices = {"model": model, "hyperparameters": hp, "seed": seed, "tune": tune}
+    setup = Setup.of(loaded, path, data_sha256=labelled and labelled.sha256, **choices)
+    with open_workers(workers, scheduler) as pool, Run.lock(path, create=True):
+        folder = Run.begin(path, setup, loaded)
         if labelled:
             folder.ledger.propose(labelled.levels, "data")
             folder.ledger.record(labelled.levels, labelled.outputs)
         if not folder.model():
-            Loop(folder, device, budget, on_progress).start()
+            Loop(folder, device, budget, on_progress, pool).start()
     return status(run).model_copy(update={"refusals": labelled.refusals if labelled else []})
 
 
@@ -109,6 +103,8 @@ def refine(
     run: str | Path = DEFAULT_RUN,
     acquisition: str = "risk",
     device: str = "auto",
+    workers: int = 1,
+    scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Status:
     """Learn until the model certifies, or until the run has made `budget` calls in all."""
@@ -118,8 +114,8 @@ def refine(
 
     from gpmigrate.learning.loop import Loop
 
-    with Run.lock(folder.path):
-        Loop(folder, device, budget, on_progress).refine(acquisition)
+    with open_workers(workers, scheduler) as pool, Run.lock(folder.path):
+        Loop(folder, device, budget, on_progress, pool).refine(acquisition)
     return status(run)
 
 
@@ -127,7 +123,7 @@ def migrate(tariff: str | Path | None = None, *, budget: int, acquisition: str =
     """`fit`, then `refine`, within one budget. Takes the options of `fit`."""
     _check_refining(budget, acquisition)
     started = fit(tariff, budget=budget, **options)
-    shared = {key: options[key] for key in ("run", "device", "on_progress") if key in options}
+    shared = {key: options[key] for key in ("run", "device", "workers", "scheduler", "on_progress") if key in options}
     return refine(budget, acquisition=acquisition, **shared).model_copy(update={"refusals": started.refusals})
 
 
@@ -136,31 +132,12 @@ def check_budget(budget: int | None) -> None:
         raise InputError(f"The budget {budget} cannot be used. Give a whole number of calculator calls.")
 
 
+def check_count(name: str, value: int, least: int = 0) -> None:
+    if not isinstance(value, int) or not least <= value < 2**63:
+        raise InputError(f"The {name} {value} cannot be used. Give a whole number from {least} upwards.")
+
+
 def _check_refining(budget: int, acquisition: str) -> None:
     check_budget(budget)
     if acquisition not in ACQUISITIONS:
         raise InputError(f"There is no acquisition '{acquisition}'. {suggest(acquisition, ACQUISITIONS)}")
-
-
-def _names_file(value: Any, folder: Path) -> bool:
-    return isinstance(value, str | Path) and os.path.isfile(folder / value)  # noqa: PTH113 - any text may be tried
-
-
-def _with_full_paths(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """An override names a file from the working folder, while the calculator runs in the tariff file's."""
-    return {
-        key: str(Path(value).resolve()) if isinstance(value, Path) or _names_file(value, Path()) else value
-        for key, value in overrides.items()
-    }
-
-
-def _setup(tariff: Tariff, run: Path, **choices: Any) -> Setup:
-    named = {key: value for key, value in tariff.parameters.items() if _names_file(value, tariff.folder)}
-    same_drive = tariff.path.drive == run.resolve().drive
-    return Setup(
-        tariff_sha256=sha256(tariff.text.encode()),
-        tariff_paths=[os.path.relpath(tariff.path, run.resolve())] * same_drive + [str(tariff.path)],
-        parameters=tariff.parameters,
-        parameter_files={key: file_sha256(tariff.folder / value) for key, value in named.items()},
-        **choices,
-    )

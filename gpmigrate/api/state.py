@@ -28,6 +28,7 @@ class Status(Standing):
     run: str
     tariff: str
     model: str
+    hyperparameters: dict[str, Any]  # those that were set or tuned
     domain_size: int
     calls: dict[str, int]
     rounds: list[Round]
@@ -66,6 +67,7 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
         run=str(run),
         tariff=folder.tariff.name,
         model=folder.setup.model,
+        hyperparameters=(stored.tuned if stored else {}) | folder.setup.hyperparameters,
         domain_size=folder.tariff.domain.count,
         calls=folder.ledger.calls().summary(),
         rounds=rounds,

@@ -14,6 +14,7 @@ from gpmigrate.errors import BudgetError, CalculatorError, InputError
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 from gpmigrate.tariff.columns import fold
+from gpmigrate.workers import HERE, Workers
 
 _CHUNK_SECONDS = 1.0
 _FIRST_CHUNK, _LARGEST_CHUNK = 8, 4_096
@@ -28,7 +29,14 @@ class Calculator(Protocol):
 class Runner:
     """`limit` caps the run's total calls."""
 
-    def __init__(self, run: Run, limit: int | None, on_progress: Callable[[int], None] = lambda calls: None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        limit: int | None,
+        on_progress: Callable[[int], None] = lambda calls: None,
+        workers: Workers = HERE,
+    ) -> None:
+        self._workers = workers
         self._run, self._limit, self._on_progress = run, limit, on_progress
         self._calculator: Calculator | None = None
         self._chunk = _FIRST_CHUNK

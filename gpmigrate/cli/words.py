@@ -18,8 +18,8 @@ def _tolerances(excess: float) -> str:
 
 def progress(now: "Progress") -> str:
     count = f"{now.done:,}" + (f" of {now.total:,}" if now.total is not None else "")
-    if now.activity == "rows":
-        return f"{count} rows"
+    if now.activity in ("rows", "fits"):
+        return f"{count} {now.activity}"
     if not now.round:
         return f"{now.activity} ({count} calls)"
     name, state = max(now.round.outputs.items(), key=lambda item: item[1].worst)
@@ -65,6 +65,8 @@ def certificate(found: "Certificate", run: Path) -> Iterator[str]:
 
 def status(run: "Status") -> Iterator[str]:
     yield f"Run {run.run}: tariff {run.tariff}, {run.domain_size:,} policies, model {run.model}."
+    if run.hyperparameters:
+        yield f"Hyperparameters: {', '.join(f'{key}={value}' for key, value in run.hyperparameters.items())}."
     yield from refusals(run.refusals)
     if run.certificate:
         yield from certificate(run.certificate, Path(run.run))
@@ -75,3 +77,12 @@ def status(run: "Status") -> Iterator[str]:
             yield f"  {name}: worst error {_tolerances(state.worst)} on held-out answers; {verdict}"
     yield calls(run.calls)
     yield f"Next: {run.next_step}"
+
+
+def table(rows: list[list[str]]) -> Iterator[str]:
+    """A row with fewer cells than the header runs on."""
+    whole = [row for row in rows if len(row) == len(rows[0])]
+    widths = [max(map(len, column)) for column in zip(*whole, strict=True)]
+    for first, *others in rows:
+        cells = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=False))
+        yield "  ".join([first.ljust(max(len(row[0]) for row in rows)), *cells])

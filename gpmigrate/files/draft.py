@@ -7,19 +7,15 @@ from collections.abc import Callable, Sequence
 from itertools import combinations, product
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
 from gpmigrate.arrays import Floats
-from gpmigrate.errors import InputError, suggest
-from gpmigrate.files.cells import Converter, Fault
-from gpmigrate.files.reading import Source, Table
+from gpmigrate.files.reading import Source
+from gpmigrate.files.undeclared import MAX_DECIMALS, decimals_in, is_category, is_contract_number, read_columns
 from gpmigrate.tariff.axes import MAX_TABLE
 from gpmigrate.tariff.columns import fold
 
 _MAX_ROWS = 1_000_000
-_MAX_VALUES = 60
-_MAX_DECIMALS = 6
 _MAX_CONSTRAINED = 10
 _EVIDENCE = 15  # rows that would break a constraint, were the columns independent
 
@@ -36,42 +32,11 @@ def _key(name: str) -> str:
     return name if name.isascii() and name.isidentifier() else _quoted(name)
 
 
-def _decimals(values: Floats) -> int | None:
-    return next((d for d in range(_MAX_DECIMALS + 1) if np.allclose(values.round(d), values, 1e-14, 0)), None)
-
-
 def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) -> str:
-    table = Table(source, outputs)
-    names = [" ".join(name.split()) for name in table.columns]
-    for output in outputs:
-        if fold(output) not in map(fold, names):
-            raise InputError(f"{table.name} has no column '{output}'. {suggest(output, names)}")
-    batches: list[pa.Table] = []
-    for batch in table:
-        batches.append(batch)
-        if sum(map(len, batches)) >= _MAX_ROWS:
-            break
-    columns = zip(names, zip(*(batch.columns for batch in batches), strict=True), strict=True)
-    rows = sum(map(len, batches))
-    if not rows:
-        raise InputError(f"{table.name} has no rows to draft a tariff from.")
-
-    inputs: dict[str, str | None] = {}
-    results, numeric = [], {}
-    for name, parts in columns:
-        cells = pa.chunked_array([chunk for part in parts if len(part) for chunk in part.chunks])
-        values, faults = Converter(decimal).numbers(cells, "." if table.separator in (",", None) else None)
-        if faults is not None and (faults == Fault.AMBIGUOUS).any():
-            raise InputError(f"In the column {name}, a mark could be decimal or thousands. Say which with --decimal.")
-        is_numeric = faults is None or (faults == Fault.UNREADABLE).sum() < 0.05 * (faults == Fault.NONE).sum()
-        if fold(name) in map(fold, outputs):
-            if not is_numeric:
-                raise InputError(f"The output column {name} does not hold numbers. Name another with --outputs.")
-            results.append(f"{_key(name)} = {_tolerance(values[np.isfinite(values)])}")
-        elif name and is_numeric:
-            numeric[name], inputs[name] = values, None
-        elif name:
-            inputs[name] = _text_input(name, cells)
+    columns = read_columns(source, outputs, decimal, _MAX_ROWS)
+    rows, numeric = columns.rows, {name: values for name, values in columns.inputs.items() if values.dtype != object}
+    inputs = {name: None if name in numeric else _text_input(name, values) for name, values in columns.inputs.items()}
+    results = [f"{_key(name)} = {_tolerance(values[np.isfinite(values)])}" for name, values in columns.outputs.items()]
     constraints, tops = _constraints(numeric)
     lines = [line or _numeric_input(name, numeric[name], tops.get(name)) for name, line in inputs.items()]
     return "\n".join(
@@ -90,32 +55,27 @@ def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) ->
 
 
 def _tolerance(values: Floats) -> str:
-    decimals = _decimals(values)
+    decimals = decimals_in(values)
     if decimals is None:
         return "{ abs = 2e-7, rel = 1e-6 }"
     step = 10.0 ** -(2 if decimals == 1 else decimals)
     return f"{{ abs = {2 * step:g}, rel = 1e-6, round = {step:g} }}"
 
 
-def _text_input(name: str, cells: pa.ChunkedArray) -> str:
-    words = {
-        fold(word): word.strip() for word in pc.unique(cells.cast(pa.string())).to_pylist() if word and word.strip()
-    }
-    if not 0 < len(words) <= min(_MAX_VALUES, len(cells) // 2):
+def _text_input(name: str, cells: np.ndarray) -> str:
+    words = {fold(word): word for word in pd.unique(cells) if word}
+    if not is_category(len(words), len(cells)):
         return f"# {_key(name)} is left out: with {len(words):,} different texts it is no category"
     return f"{_key(name)} = {{ values = [{', '.join(map(_quoted, sorted(words.values())))}] }}"
 
 
 def _numeric_input(name: str, column: Floats, top: float | None) -> str:
     present = column[np.isfinite(column)]
-    values, decimals = np.unique(present), _decimals(present)
-    is_numbering = len(values) == len(column) > 20 and decimals == 0 and (np.diff(column) > 0).all()
-    if is_numbering or set(fold(name).split()) & {"id", "nr"} or np.abs(values).max() > 1e11:
+    values, decimals = np.unique(present), decimals_in(present)
+    if is_contract_number(name, column):
         return f"# {_key(name)} is left out: it looks like a contract number"
     if decimals is None:
-        return (
-            f"# {_key(name)} is left out: it has over {_MAX_DECIMALS} decimals. Round it, and give its range and step"
-        )
+        return f"# {_key(name)} is left out: it has over {MAX_DECIMALS} decimals. Round it, and give its range and step"
     if len(values) <= 6 and (len(values) < 3 or decimals or np.diff(values).max() > 1) and len(column) > 30:
         return f"{_key(name)} = {{ values = [{', '.join(f'{value:.{decimals}f}' for value in values)}] }}"
     low, high = values[0], max(values[-1], top or -np.inf)

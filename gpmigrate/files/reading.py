@@ -27,6 +27,10 @@ _HEAD_BYTES = 4_000_000
 _HEADER_LINES = 50
 
 
+def is_table(source: Source) -> bool:
+    return isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in PARQUET + TEXT
+
+
 class Table:
     """A CSV file's cells are text. Its header is the early line that holds most of the `expected` names."""
 

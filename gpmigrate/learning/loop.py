@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.tariff.axes import Axes
 from gpmigrate.tariff.regions import weak_region
+from gpmigrate.workers import HERE, Workers
 
 _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_ANSWERS = 5
@@ -36,10 +38,13 @@ class _Stream(IntEnum):
 
 
 class Loop:
-    def __init__(self, run: Run, device: str, limit: int | None, on_progress: Listener) -> None:
+    def __init__(
+        self, run: Run, device: str, limit: int | None, on_progress: Listener, workers: Workers = HERE
+    ) -> None:
+        self._workers = workers
         self._run, self._tariff, self._ledger, self._device = run, run.tariff, run.ledger, device
         self._axes, self._limit, self._on_progress = Axes(run.tariff), limit, on_progress
-        self.runner = Runner(run, limit, lambda _: self._report("asking the calculator"))
+        self.runner = Runner(run, limit, lambda _: self._report("asking the calculator"), workers)
         stored = run.model()
         self._predictor = Predictor.load(run, device) if stored else None
         self._notes = Notes.model_validate(stored.notes if stored else {})
@@ -48,6 +53,10 @@ class Loop:
     def predictor(self) -> Predictor:
         assert self._predictor
         return self._predictor
+
+    @property
+    def rounds(self) -> list[Round]:
+        return self._notes.rounds
 
     def _report(self, activity: str, finished: Round | None = None) -> None:
         self._on_progress(Progress(activity, self.runner.spent, self._limit, finished))
@@ -89,7 +98,8 @@ class Loop:
     def _refit(self) -> None:
         self._report("fitting")
         answers, domain = self._ledger.answers(), self._tariff.domain
-        model = self._predictor.model if self._predictor else Predictor.untrained(self._run, self._device)
+        tuned = self._predictor.tuned if self._predictor else self._tuned(answers)
+        model = self._predictor.model if self._predictor else Predictor.untrained(self._run, self._device, tuned)
         notes = Notes(rounds=self._notes.rounds)
         unseen = None
         if self._predictor:
@@ -116,8 +126,22 @@ class Loop:
         notes.rounds.append(
             Round(number=len(notes.rounds), answers=len(levels), calls=self.runner.spent, outputs=outputs)
         )
-        self._predictor, self._notes = Predictor.store(self._run, model, notes.model_dump()), notes
+        self._predictor, self._notes = Predictor.store(self._run, model, tuned, notes.model_dump()), notes
         self._report("fitted", notes.rounds[-1])
+
+    def _tuned(self, answers: Answers) -> dict[str, Any]:
+        if not (setup := self._run.setup).tune:
+            return {}
+
+        from gpmigrate.tuning.scores import Job, Scorer
+        from gpmigrate.tuning.search import Search, tune
+
+        self._report("tuning")
+        search = Search(
+            Job(setup.model, setup.hyperparameters, setup.seed, self._device, self._tariff, answers, answers)
+        )
+        tune([search], setup.tune, Scorer(self._workers, self._run.path / "trials"))
+        return search.best
 
     def _beyond_rounding(self, unrounded: Floats, truth: Floats) -> float:
         """The worst error in tolerances, less what the truth's own rounding accounts for."""

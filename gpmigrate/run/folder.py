@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 
 from gpmigrate.errors import InputError
 from gpmigrate.run.ledger import Ledger
-from gpmigrate.storage import replacing
+from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.tariff import Tariff, parse_tariff
+from gpmigrate.tariff.file import names_file
 
 FORMAT = 1
 
@@ -37,6 +39,19 @@ class Setup(BaseModel):
     model: str
     hyperparameters: dict[str, Any]
     seed: int
+    tune: int = 0  # trials before the first fit
+
+    @staticmethod
+    def of(tariff: Tariff, run: Path, **choices: Any) -> "Setup":
+        named = {key: value for key, value in tariff.parameters.items() if names_file(value, tariff.folder)}
+        same_drive = tariff.path.drive == run.resolve().drive
+        return Setup(
+            tariff_sha256=sha256(tariff.text.encode()),
+            tariff_paths=[os.path.relpath(tariff.path, run.resolve())] * same_drive + [str(tariff.path)],
+            parameters=tariff.parameters,
+            parameter_files={key: file_sha256(tariff.folder / value) for key, value in named.items()},
+            **choices,
+        )
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -52,6 +67,10 @@ class StoredModel(BaseModel):
     weights_sha256: str
     data: dict[str, Any]
     notes: dict[str, Any]  # the loop's state, stored with the model so that the two always agree
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        return dict(self.data.get("tuned", {}))
 
     @property
     def sha256(self) -> str:
@@ -72,22 +91,37 @@ class Run:
         return (path / "run.json").is_file()
 
     @staticmethod
-    def create(path: Path, setup: Setup) -> "Run":
-        """The caller holds the lock."""
+    def _create(path: Path, setup: Setup) -> "Run":
         if others := [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]:
             raise InputError(f"{path} already holds other files, such as {min(others)}. Name a new folder with --run.")
         with replacing(path / "run.json") as temporary:
             temporary.write_text(setup.model_dump_json(indent=1), encoding="utf-8")
         return Run(path)
 
-    def furnish(self, tariff: Tariff) -> None:
+    @staticmethod
+    def begin(path: Path, setup: Setup, tariff: Tariff) -> "Run":
+        """A new run, or the one that this same setup began. The caller holds the lock."""
+        run = Run(path) if Run.exists(path) else None
+        if run and run.setup.identity != setup.identity:
+            if not run._discard_if_empty():
+                changed = [key for key, value in setup.identity.items() if run.setup.identity[key] != value]
+                raise InputError(
+                    f"{path} holds a run with paid answers and another {changed[0].removesuffix('_sha256')}. "
+                    "Continue it with `gpmigrate refine`, or name a new folder with --run."
+                )
+            run = None
+        run = run or Run._create(path, setup)
+        run._furnish(tariff)
+        return run
+
+    def _furnish(self, tariff: Tariff) -> None:
         """Write whichever of the first files are missing, so that an interrupted start can be repeated."""
         if not (self.path / "tariff.toml").exists():
             with replacing(self.path / "tariff.toml") as temporary:
                 temporary.write_bytes(tariff.text.encode())
         self.ledger.create()
 
-    def discard_if_empty(self) -> bool:
+    def _discard_if_empty(self) -> bool:
         """A run whose calculator never answered holds nothing worth keeping, and may be set up anew."""
         if (self.path / "ledger.sqlite").exists() and len(self.ledger.answers().levels):
             return False

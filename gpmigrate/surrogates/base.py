@@ -1,7 +1,7 @@
 """What every surrogate offers."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -10,13 +10,20 @@ from torch import Tensor
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.tariff import Tariff
 
+if TYPE_CHECKING:
+    from optuna import Trial
+
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
 class Settings(BaseModel):
     """A model's hyperparameters, as `--hp` sets them."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def search(cls, trial: "Trial") -> None:
+        """Have the trial suggest each setting that is worth tuning, under that setting's name."""
 
 
 class Estimate(NamedTuple):
@@ -44,6 +51,9 @@ class Surrogate(Protocol):
     def predict(self, levels: Ints) -> Floats: ...
 
     def variance(self, levels: Ints) -> Floats: ...
+
+    def misfit(self, levels: Ints) -> Floats:
+        """What an answer's variance has beyond `variance`: noise, and detail that the model cannot follow."""
 
     def covariances(self, levels: Ints) -> list[Tensor]:
         """For each output, the posterior covariance between the policies, on the device."""

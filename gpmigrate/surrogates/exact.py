@@ -15,6 +15,7 @@ from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
 from torch import Tensor
 
 from gpmigrate.arrays import Floats
+from gpmigrate.surrogates.clock import seconds_left
 from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.linalg import cholesky, gram
 
@@ -84,6 +85,8 @@ class ExactGP:
                 loss = (y @ weights / 2 + factor.diagonal().log().sum()).item()
                 if loss < lowest:
                     best, lowest = [parameter.detach().clone() for parameter in parameters], loss
+                if seconds_left() < 0:
+                    break
                 # The closed-form gradient is several times cheaper than autograd through a factorisation.
                 slope = (torch.cholesky_inverse(factor) - weights @ weights.T) / 2
                 self.log_noise.grad = slope.diagonal() @ matrix.detach().diagonal() * self.log_noise.exp()
@@ -115,6 +118,11 @@ class ExactGP:
     def variance(self, features: Floats) -> Floats:
         parts = [self.kernel(x, diag=True) - self._explained(x).square().sum(dim=0) for x in self._chunks(features)]
         return (torch.cat(parts).clamp(min=0) * self.moments[1] ** 2).cpu().numpy()
+
+    @property
+    @torch.no_grad()
+    def noise(self) -> float:
+        return float(self.kernel(self.x[:1], diag=True) * self.log_noise.exp() * self.moments[1] ** 2)
 
     @torch.no_grad()
     def covariance(self, features: Floats) -> Tensor:

@@ -1,8 +1,8 @@
 """A fitted surrogate, frozen. This one object is certified and served."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,19 +21,20 @@ _CHUNK = 32_768  # intermediate arrays stay in the processor's cache
 class Predictor:
     model: "Surrogate"
     sha256: str
+    tuned: dict[str, Any] = field(default_factory=dict)  # the settings that `fit --tune` chose
 
     @staticmethod
-    def untrained(run: Run, device: str) -> "Surrogate":
+    def untrained(run: Run, device: str, tuned: dict[str, Any]) -> "Surrogate":
         setup = run.setup
-        return create(setup.model, run.tariff, setup.hyperparameters, setup.seed, device)
+        return create(setup.model, run.tariff, tuned | setup.hyperparameters, setup.seed, device)
 
     @staticmethod
-    def store(run: Run, model: "Surrogate", notes: dict[str, Any]) -> "Predictor":
+    def store(run: Run, model: "Surrogate", tuned: dict[str, Any], notes: dict[str, Any]) -> "Predictor":
         from safetensors.torch import save
 
         data, tensors = model.save()
         weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
-        return Predictor(model, run.store_model(data, weights, notes))
+        return Predictor(model, run.store_model(data | {"tuned": tuned}, weights, notes), tuned)
 
     @staticmethod
     def load(run: Run, device: str) -> "Predictor":
@@ -43,9 +44,9 @@ class Predictor:
         import torch
         from safetensors.numpy import load
 
-        model = Predictor.untrained(run, device)
+        model = Predictor.untrained(run, device, stored.tuned)
         model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(weights).items()})
-        return Predictor(model, stored.sha256)
+        return Predictor(model, stored.sha256, stored.tuned)
 
     @contextmanager
     def sharing_cores(self, *, std: bool) -> Iterator[None]:
@@ -62,6 +63,9 @@ class Predictor:
     def _chunks(self, levels: Ints) -> list[Ints]:
         return [levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK)]
 
+    def _chunked(self, compute: Callable[[Ints], Floats], levels: Ints) -> Floats:
+        return np.vstack([np.zeros((0, len(self.model.tariff.outputs))), *map(compute, self._chunks(levels))])
+
     def predict(self, levels: Ints) -> Floats:
         """The final outputs, rounded as the tariff rounds them, as [policy, output]."""
         specs = self.model.tariff.outputs.values()
@@ -71,6 +75,8 @@ class Predictor:
         ]
         return np.hstack([np.zeros((len(specs), 0)), *parts]).T
 
+    def unrounded(self, levels: Ints) -> Floats:
+        return self._chunked(self.model.predict, levels)
+
     def std(self, levels: Ints) -> Floats:
-        parts = [self.model.variance(chunk) for chunk in self._chunks(levels)]
-        return np.asarray(np.sqrt(np.vstack([np.zeros((0, len(self.model.tariff.outputs))), *parts])))
+        return np.sqrt(self._chunked(self.model.variance, levels))

@@ -2,36 +2,68 @@
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
 
-from gpmigrate.errors import InputError, suggest
+from gpmigrate.errors import InputError, require_extra, suggest
 from gpmigrate.tariff import Tariff
 
 if TYPE_CHECKING:
     import torch
 
-    from gpmigrate.surrogates.base import Surrogate
+    from gpmigrate.surrogates.base import Settings, Surrogate
+
+
+class Entry(NamedTuple):
+    home: str  # module:class, below this package
+    advice: str
+    extra: str | None = None
+
 
 MODELS = {
-    "auto": "gpmigrate.surrogates.auto.model:Auto",
-    "gp": "gpmigrate.surrogates.gp:PlainGP",
+    "auto": Entry("auto.model:Auto", "Ratios of tables, found by search. The one that reaches cents on tariffs."),
+    "gp": Entry("models.gp:PlainGP", "Exact GP. For smooth outputs and up to 10,000 answers."),
+    "svgp": Entry("models.svgp:SVGP", "Sparse variational GP. For smooth outputs and many answers."),
+    "ppgpr": Entry("models.ppgpr:PPGPR", "Parametric predictive GP. As svgp, where the error varies by region."),
+    "dkl": Entry("models.dkl:DKL", "Deep kernel on a grid. Where a few learned features explain the output."),
+    "vdkl": Entry("models.vdkl:VDKL", "Variational deep kernel. The thesis's best on tariffs; for many answers."),
+    "dgp": Entry("models.dgp:DGP", "Deep GP. Where smoothness varies, and a network would overfit."),
+    "nndgp": Entry("models.nndgp:NNDGP", "Deep GP on a network's features. As dgp, for many inputs."),
+    "dspp": Entry("models.dspp:DSPP", "Deep sigma point process. As dgp, where the intervals matter most."),
+    "ensemble": Entry("models.ensemble:Ensemble", "Five neural networks. A sturdy choice for many answers."),
+    "rf": Entry("models.rf:RandomForest", "Random forest. For noisy tables and steps, with no tuning."),
+    "xgb": Entry("models.xgb:XGBoost", "Gradient-boosted trees. Often the best on noisy tables.", extra="xgboost"),
+    "tdgp": Entry("models.tdgp:TDGP", "Thin and Deep GP. To see how many latent dimensions an output has."),
+    "dnsgp": Entry("models.dnsgp:DNSGP", "Deeply Non-stationary GP. To see where an output changes quickly."),
 }
 
 
-def create(name: str, tariff: Tariff, hyperparameters: Mapping[str, Any], seed: int, device: str) -> "Surrogate":
+def check_name(name: str) -> None:
     if name not in MODELS:
         raise InputError(f"There is no model '{name}'. {suggest(name, MODELS)}")
-    model: type[Surrogate] = resolve_name(MODELS[name])
+
+
+def model_type(name: str) -> "type[Surrogate]":
+    check_name(name)
+    if extra := MODELS[name].extra:
+        require_extra(extra, f"The model {name}")
+    return resolve_name(f"{__package__}.{MODELS[name].home}")  # type: ignore[no-any-return]
+
+
+def settings_of(name: str, hyperparameters: Mapping[str, Any]) -> "Settings":
+    kind = model_type(name).settings_type
     try:
-        settings = model.settings_type.model_validate(hyperparameters)
+        return kind.model_validate(hyperparameters)
     except ValidationError as error:
         problem = error.errors()[0]
-        key, known = str(problem["loc"][0]), model.settings_type.model_fields
+        key, known = str(problem["loc"][0]), kind.model_fields
         reason = f"{problem['msg']}." if key in known else f"{name} has no such setting. {suggest(key, known)}"
         raise InputError(f"Cannot use the hyperparameter '{key}': {reason}") from None
-    return model(tariff, settings, seed, resolve_device(device))
+
+
+def create(name: str, tariff: Tariff, hyperparameters: Mapping[str, Any], seed: int, device: str) -> "Surrogate":
+    return model_type(name)(tariff, settings_of(name, hyperparameters), seed, resolve_device(device))
 
 
 def resolve_device(name: str) -> "torch.device":

@@ -1,5 +1,6 @@
 """Reading and checking a tariff file."""
 
+import os
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
@@ -75,9 +76,18 @@ def default_tariff() -> str:
     return str(LOCAL_FILE) if LOCAL_FILE.exists() or not installed else min(installed)
 
 
+def names_file(value: Any, folder: Path) -> bool:
+    return isinstance(value, str | Path) and os.path.isfile(folder / value)  # noqa: PTH113 - any text may be tried
+
+
 def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Tariff:
     """Load a tariff file or a built-in tariff, with `overrides` laid over its parameters."""
     path = Path(source)
+    # An override names a file from the working folder, while the calculator runs in the tariff file's.
+    overrides = {
+        key: str(Path(value).resolve()) if isinstance(value, Path) or names_file(value, Path()) else value
+        for key, value in (overrides or {}).items()
+    }
     if not path.is_file():
         built_in = {entry.name: entry for entry in entry_points(group="gpmigrate.tariffs")}
         if str(source).lower() not in built_in:

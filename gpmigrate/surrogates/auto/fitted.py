@@ -114,8 +114,7 @@ class Ratio:
             size = amounts
         else:
             y = y / self.scale
-            # Tables give relative accuracy, except to an output that passes through zero.
-            size = np.maximum(np.abs(y), (0.003 if y.min() > 0 else 0.1) * np.maximum(amounts, 1e-3))
+            size = self._size(y, amounts)
         least = float((spec.unit(self.sample.y) / np.abs(slope) / size).min() / _MARGIN)
         rounding = ((spec.round or 0.0) / slope) ** 2 / 12
         suspect = among(rows.levels, np.array(self.suspects, dtype=np.int64).reshape(-1, rows.levels.shape[1]))
@@ -128,6 +127,15 @@ class Ratio:
             suspect=on_device(suspect),
             least_noise=min(max(least, 2e-9), 1e-3),
         )
+
+    def _size(self, scaled: Floats, amounts: Floats) -> Floats:
+        """Tables give relative accuracy, except to an output that passes through zero."""
+        floor = 0.003 if (self.sample.y / self.scale).min() > 0 else 0.1
+        return np.maximum(np.abs(scaled), floor * np.maximum(amounts, 1e-3))
+
+    def misfit(self, rows: Rows) -> Floats:
+        y, amounts = self.predict(rows)[0], amounts_of(self.basis, self.form.amount, rows)
+        return (self.expansion.noise * (y if self.form.log else self.scale * self._size(y / self.scale, amounts))) ** 2
 
     @property
     def sources(self) -> list[Axis | int]:

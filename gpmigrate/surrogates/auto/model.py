@@ -13,6 +13,7 @@ from gpmigrate.surrogates.auto.describe import Description
 from gpmigrate.surrogates.auto.output import Known, OutputModel
 from gpmigrate.surrogates.auto.smooth import AutoSettings
 from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
+from gpmigrate.surrogates.clock import seconds_left, time_limit
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axes
 
@@ -45,7 +46,8 @@ class Auto:
                 for earlier in self._models[: model.index]
                 if earlier.smooth and self._may_build_on(model, earlier)
             }
-            model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
+            with time_limit(seconds_left() / (len(self._models) - model.index)):
+                model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
             model.predict(known)
 
     def _may_build_on(self, model: OutputModel, earlier: OutputModel) -> bool:
@@ -86,6 +88,14 @@ class Auto:
             for parent, slope in self._slopes(model, known):
                 variance += variances[:, parent] * slope**2
         return variances
+
+    def misfit(self, levels: Ints) -> Floats:
+        known = self._known(levels)
+        misfits = np.zeros((len(levels), len(self._models)))
+        for model, misfit in zip(self._models, misfits.T, strict=True):
+            if model.smooth and len(served := model.uncertainty(known)[0]):
+                misfit[served] = model.smooth.chosen.misfit(known.rows.take(served))
+        return misfits
 
     def covariances(self, levels: Ints) -> list[Tensor]:
         known = self._known(levels)

@@ -12,6 +12,7 @@ from gpmigrate.surrogates.auto.basis import Features
 from gpmigrate.surrogates.auto.growth import MAX_DEPTH, Growth, Space, closure
 from gpmigrate.surrogates.auto.pruning import prune
 from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
+from gpmigrate.surrogates.clock import seconds_left
 
 _STALL = 0.35  # log evidence for each answer: the misfit fell by less than 30%
 _TURNS = 6
@@ -44,7 +45,7 @@ def search(
         cost += max(1.0, len(system.w) ** 2 * (system.rows + 3 * len(system.w)) / _PASS_COST)
         is_hopeless = done > thinning + 3 and expansion.evidence + 3 * max(gains[-3:]) < effort.to_beat
         is_converged = (is_exact or depth == MAX_DEPTH) and gain < 10 + 0.02 * system.rows
-        if is_converged or is_hopeless or (done and cost > effort.passes):
+        if is_converged or is_hopeless or (done and (cost > effort.passes or seconds_left() < 0)):
             break
         if not is_exact and done > thinning and gain < _STALL * system.rows:
             depth = min(depth + 1, MAX_DEPTH)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,11 @@ from gpmigrate.surrogates.auto.plans import Plans
 from gpmigrate.surrogates.auto.starts import whole_table
 from gpmigrate.surrogates.auto.structured import Structured
 from gpmigrate.surrogates.base import Settings, State, nest, unnest
+from gpmigrate.surrogates.clock import seconds_left, time_limit
 from gpmigrate.tariff.axes import Axis
+
+if TYPE_CHECKING:
+    from optuna import Trial
 
 _NO_STRUCTURE = 0.02  # a relative misfit that even a first rough ratio of tables stays below
 _DEFEATS = 2  # a rival that has lost clearly this often in a row is not tried again
@@ -27,6 +31,10 @@ _log = logging.getLogger(__name__)
 class AutoSettings(Settings):
     passes: int = Field(default=8, ge=1)
     max_rows: int = Field(default=16_000, ge=100)
+
+    @classmethod
+    def search(cls, trial: "Trial") -> None:
+        trial.suggest_int("passes", 3, 24, log=True)
 
 
 class Smooth:
@@ -53,11 +61,20 @@ class Smooth:
         return self.ratio.rough_axes() if self.ratio else []
 
     def fit(self, plans: Plans, rng: np.random.Generator, final: bool) -> None:
-        """Continue the search. Whenever the answers have grown by half, fresh starts challenge its result."""
+        misfit = self._last_contest[1]
+        with time_limit(seconds_left() / 2):
+            is_due = self._fit_ratio(plans, rng, final)
+        assert self.ratio
+        is_stuck = is_due and (_misfit(self.ratio) > misfit / 3 or self.ratio.expansion.noise > _NO_STRUCTURE)
+        self._fit_fallback(plans, challenge=is_stuck or (is_due and final))
+
+    def _fit_ratio(self, plans: Plans, rng: np.random.Generator, final: bool) -> bool:
+        """Continue the search. When the answers have grown by half, fresh starts challenge it. Says if they did."""
         sample, passes = plans.sample, self._settings.passes * (3 if final else 1)
 
         def grown(start: Ratio, passes: int, to_beat: float = -np.inf) -> Ratio:
-            ratio = start.refit(sample, plans.space(start.form, self.ratio), rng, passes, to_beat)
+            with time_limit(seconds_left() / 2):
+                ratio = start.refit(sample, plans.space(start.form, self.ratio), rng, passes, to_beat)
             _log.debug("%s, %d answers: evidence %.0f", ratio.form, len(sample.y), ratio.evidence)
             return ratio
 
@@ -67,18 +84,16 @@ class Smooth:
         if self.ratio and not self.ratio.can_continue(sample):
             self.ratio = None
         self.ratio = grown(self.ratio or Ratio.start(self.basis, Form(plans.amount), sample, {}), passes)
-        rows, misfit = self._last_contest
-        is_due = (final or len(sample.y) >= 1.5 * rows) and not suffices(self.ratio)
+        is_due = (final or len(sample.y) >= 1.5 * self._last_contest[0]) and not suffices(self.ratio)
         for rival in plans.rivals(self.ratio) if is_due else ():
-            if self._defeats[rival.name] < _DEFEATS and not suffices(self.ratio):
+            if self._defeats[rival.name] < _DEFEATS and not suffices(self.ratio) and seconds_left() > 0:
                 start, to_beat = plans.start(rival, self.ratio), self.ratio.evidence
                 result = grown(start, max(passes, 3 * self._settings.passes // 2), to_beat)
                 self._score(rival.name, is_defeat=result.evidence < to_beat - 0.5 * len(sample.y))
                 self.ratio = result if result.evidence > to_beat else self.ratio
         if is_due:
             self._last_contest = (len(sample.y), _misfit(self.ratio))
-        is_stuck = is_due and (_misfit(self.ratio) > misfit / 3 or self.ratio.expansion.noise > _NO_STRUCTURE)
-        self._fit_fallback(plans, challenge=is_stuck or (is_due and final))
+        return is_due
 
     def _score(self, rival: str, *, is_defeat: bool) -> None:
         self._defeats[rival] = self._defeats[rival] + 1 if is_defeat else 0

@@ -53,6 +53,9 @@ class Structured:
     def variance(self, rows: Rows) -> Floats:
         return self._gp.variance(self._features(rows)) * self._at(rows)[1] ** 2
 
+    def misfit(self, rows: Rows) -> Floats:
+        return self._gp.noise * self._at(rows)[1] ** 2
+
     def covariance(self, rows: Rows) -> Tensor:
         slopes = self._basis.tensor(self._at(rows)[1])
         return self._gp.covariance(self._features(rows)) * torch.outer(slopes, slopes)

@@ -1,7 +1,7 @@
 """`gp`: one plain exact GP for each output, on the raw inputs. The honest baseline."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,11 +14,19 @@ from gpmigrate.surrogates.encoding import encode
 from gpmigrate.surrogates.exact import MAX_ROWS, ExactGP
 from gpmigrate.tariff import Tariff
 
+if TYPE_CHECKING:
+    from optuna import Trial
+
 
 class GPSettings(Settings):
     steps: int = Field(default=60, ge=1)
     tuning_rows: int = Field(default=1_000, ge=2)
     max_rows: int = Field(default=MAX_ROWS, ge=2)
+
+    @classmethod
+    def search(cls, trial: "Trial") -> None:
+        trial.suggest_int("steps", 10, 200, log=True)
+        trial.suggest_int("tuning_rows", 200, 2_000, log=True)
 
 
 class PlainGP:
@@ -43,6 +51,9 @@ class PlainGP:
 
     def variance(self, levels: Ints) -> Floats:
         return np.column_stack([model.variance(encode(self.tariff.domain, levels)) for model in self._models])
+
+    def misfit(self, levels: Ints) -> Floats:
+        return np.tile([model.noise for model in self._models], (len(levels), 1))
 
     def covariances(self, levels: Ints) -> list[Tensor]:
         return [model.covariance(encode(self.tariff.domain, levels)) for model in self._models]

@@ -1,0 +1,86 @@
+"""The commands that list and compare the models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import gpmigrate
+from gpmigrate.api import DEFAULT_BENCHMARK
+from gpmigrate.cli import options as o
+from gpmigrate.cli import words
+from gpmigrate.cli.terminal import live_progress, warn
+
+commands = Typer()
+
+
+@commands.command()
+def models(
+    name: Annotated[str | None, Argument(metavar="[MODEL]", help="Show this model's hyperparameters.")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List the models, and when to use each."""
+    listed, lines = gpmigrate.models(name), []
+    for model in listed:
+        install = "" if model["installed"] else f' Needs: pip install ".[{model["extra"]}]"'
+        lines.append(f"{model['name']:<9} {model['advice']}{install}")
+        lines += (
+            f"  --hp {key}={value}" for key, value in model.get("hyperparameters", {}).items() if value is not None
+        )
+    o.finish(as_json, {"models": listed}, lines)
+
+
+@commands.command()
+def benchmark(
+    dataset: Annotated[
+        str | None,
+        Argument(metavar="[DATASET]", help="A tariff, a labelled file, or wine, elevators, diamonds or year."),
+    ] = None,
+    models: Annotated[str, Option(metavar="A,B", help="The models to compare. Default: all.")] = "",
+    target: Annotated[str, Option(metavar="A,B", help="The columns to predict. A labelled file needs it.")] = "",
+    size: Annotated[int | None, Option(metavar="N", help="Use this many policies or rows.")] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Outer folds. Default: 5.")] = None,
+    first: Annotated[int | None, Option(metavar="N", help="Run only the first N outer folds.")] = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Trials in each fold. Default: 0, for the defaults.")
+    ] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each trial and final fit.")] = None,
+    loop: Annotated[int | None, Option(metavar="CALLS", help="Compare inside the loop, on this budget each.")] = None,
+    preset: Annotated[str | None, Option(metavar="thesis", help="The thesis's full protocol. It takes weeks.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for results, and for resuming.")] = DEFAULT_BENCHMARK,
+    hp: o.Hp = None,
+    set_: o.Set = None,
+    seed: o.Seed = 0,
+    decimal: o.Decimal = None,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Compare the models by nested resampling, or inside the loop."""
+    with live_progress() as listener:
+        found = gpmigrate.benchmark(
+            dataset,
+            models=o.names_of(models),
+            target=o.names_of(target),
+            size=size,
+            folds=folds,
+            first=first,
+            trials=trials,
+            time_limit=time_limit,
+            loop=loop,
+            preset=preset,
+            out=out,
+            hp=o.pairs_of("--hp", hp),
+            parameters=o.pairs_of("--set", set_),
+            seed=seed,
+            decimal=decimal,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=listener,
+        )
+    warn(*found.notices)
+    lines = [line for title, rows in found.tables().items() for line in (title, *words.table(rows), "")]
+    success = any(not result.error for result in found.results)
+    o.finish(as_json, found.model_dump(), [*lines, f"Wrote {' and '.join(found.files)}."], success=success)

@@ -1,0 +1,142 @@
+"""The commands that start a run, make it learn, and certify it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+import gpmigrate
+from gpmigrate.api import DEFAULT_RUN
+from gpmigrate.cli import options as o
+from gpmigrate.cli import words
+from gpmigrate.cli.terminal import live_progress, warn
+
+commands = Typer()
+
+
+def _start(verb: Callable[..., "gpmigrate.Status"], given: dict[str, Any]) -> "gpmigrate.Status":
+    """`given` holds the command's arguments, by name."""
+    from gpmigrate.tariff.file import LOCAL_FILE, default_tariff
+
+    options = {key: value for key, value in given.items() if key not in ("as_json", "set_")}
+    if options["tariff"] is None and (tariff := default_tariff()) != str(LOCAL_FILE):
+        warn(f"No tariff is named and there is no ./{LOCAL_FILE}, so this uses the built-in tariff {tariff}.")
+    options |= {"hp": o.pairs_of("--hp", given["hp"]), "parameters": o.pairs_of("--set", given["set_"])}
+    with live_progress() as listener:
+        return verb(**options, on_progress=listener)
+
+
+@commands.command()
+def init(
+    path: Annotated[Path, Argument(metavar="[TARIFF]", help="The tariff file to write.")] = Path("tariff.toml"),
+    data: Annotated[Path | None, Option("--from", metavar="FILE", help="Labelled rows to draft it from.")] = None,
+    outputs: Annotated[str, Option(metavar="A,B", help="The output columns of that file.")] = "",
+    decimal: o.Decimal = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write a tariff file: a commented example, or a draft from data."""
+    written = list(map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), decimal=decimal)))
+    tariff = "" if path == Path("tariff.toml") else f" {path}"
+    step = f"gpmigrate fit{tariff} --data {data}" if data else f"gpmigrate migrate{tariff} --budget 10000"
+    o.finish(
+        as_json, {"written": written}, [f"Wrote {' and '.join(written)}.", f"Next: read it through, then `{step}`."]
+    )
+
+
+@commands.command()
+def fit(
+    tariff: o.TariffArgument = None,
+    model: o.ModelOption = "auto",
+    hp: o.Hp = None,
+    tune: o.Tune = 0,
+    data: o.Data = None,
+    set_: o.Set = None,
+    seed: o.Seed = 0,
+    decimal: o.Decimal = None,
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Start a run: buy a first design, or read labelled rows, and fit."""
+    o.finish_with_status(as_json, _start(gpmigrate.fit, locals()))
+
+
+@commands.command()
+def refine(
+    budget: o.Budget,
+    acquisition: o.Acquisition = "risk",
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Ask and refit until the model certifies or the budget is spent."""
+    with live_progress() as listener:
+        status = gpmigrate.refine(
+            budget,
+            acquisition=acquisition,
+            run=run,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=listener,
+        )
+    o.finish_with_status(as_json, status, success=status.certified)
+
+
+@commands.command()
+def certify(
+    portfolio: Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")] = None,
+    budget: Annotated[int | None, Option(metavar="N", help="The most new calls to make.")] = None,
+    decimal: o.Decimal = None,
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure the frozen model against the truth, and write a certificate."""
+    with live_progress() as listener:
+        certificate = gpmigrate.certify(
+            portfolio,
+            budget=budget,
+            decimal=decimal,
+            run=run,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=listener,
+        )
+    status = gpmigrate.status(run)
+    warn(*status.notices)
+    lines = [*words.certificate(certificate, run), words.calls(status.calls)]
+    if not certificate.certified and not portfolio:
+        lines.append(f"Next: {status.next_step}")
+    o.finish(as_json, certificate.model_dump(), lines, success=certificate.certified)
+
+
+@commands.command()
+def migrate(
+    budget: o.Budget,
+    tariff: o.TariffArgument = None,
+    acquisition: o.Acquisition = "risk",
+    model: o.ModelOption = "auto",
+    hp: o.Hp = None,
+    tune: o.Tune = 0,
+    data: o.Data = None,
+    set_: o.Set = None,
+    seed: o.Seed = 0,
+    decimal: o.Decimal = None,
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run fit and refine in one, within one budget."""
+    status = _start(gpmigrate.migrate, locals())
+    o.finish_with_status(as_json, status, success=status.certified)

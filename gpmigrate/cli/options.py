@@ -1,0 +1,64 @@
+"""The options that commands share, and how every command ends."""
+
+import json
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import gpmigrate
+from gpmigrate.cli import words
+from gpmigrate.cli.terminal import say, warn
+from gpmigrate.errors import InputError
+
+RunOption = Annotated[Path, Option("--run", metavar="DIR", help="The run folder.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to fit and predict.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Decimal = Annotated[str | None, Option(metavar=".|,", help="The file's decimal mark, where it is ambiguous.")]
+TariffArgument = Annotated[
+    str | None, Argument(metavar="[TARIFF]", help="A tariff file or a built-in name. Default: ./tariff.toml.")
+]
+ModelOption = Annotated[str, Option(metavar="NAME", help="The surrogate. `gpmigrate models` lists them.")]
+Hp = Annotated[list[str] | None, Option("--hp", metavar="K=V", help="Set a hyperparameter. Repeatable.")]
+Data = Annotated[Path | None, Option(metavar="FILE", help="Labelled rows to start from, in place of calls.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Override a tariff parameter. Repeatable.")]
+Seed = Annotated[int, Option(help="The same seed gives the same run.")]
+Tune = Annotated[int, Option(metavar="N", help="Trials that search for hyperparameters before the first fit.")]
+WorkerCount = Annotated[int, Option("--workers", metavar="N", help="Work in this many local processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")]
+Budget = Annotated[int, Option(metavar="N", help="The most calls that the run may have made, certificates included.")]
+Acquisition = Annotated[str, Option(metavar="risk|variance|random|integrated", help="How to choose policies.")]
+
+
+def names_of(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def pairs_of(option: str, texts: list[str] | None) -> dict[str, Any]:
+    """Values are read as in the tariff file; anything else, such as a path, is text."""
+    pairs = {}
+    for text in texts or []:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals):
+            raise InputError(f"{option} takes KEY=VALUE, and got '{text}'.")
+        try:
+            pairs[key] = json.loads(json.dumps(tomllib.loads(f"value = {value}")["value"], allow_nan=False))
+        except (ValueError, TypeError):
+            pairs[key] = value
+    return pairs
+
+
+def finish(as_json: bool, data: dict[str, Any], lines: Iterable[str], *, success: bool = True) -> None:
+    if as_json:
+        print(json.dumps(data))
+    else:
+        say(*lines)
+    raise typer.Exit(0 if success else 1)
+
+
+def finish_with_status(as_json: bool, status: "gpmigrate.Status", *, success: bool = True) -> None:
+    warn(*status.notices)
+    finish(as_json, status.model_dump(), words.status(status), success=success and not status.refusals)

@@ -1,0 +1,1 @@
+"""Compares the models: by nested resampling, and inside the loop."""

@@ -1,0 +1,1 @@
+"""One file for each model but `auto`. The registry names them."""

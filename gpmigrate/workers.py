@@ -1,0 +1,136 @@
+"""Where work runs: in this process, in local worker processes, or on a Dask cluster.
+
+A task is a function and one argument, and it returns its result. No task writes to a run folder.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from gpmigrate.errors import InputError, require_extra
+
+MAX_WORKERS = 1_000
+_CONNECT_SECONDS = 10
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _run_here(function: Callable[[Any], Any], item: Any) -> "Future[Any]":
+    future: Future[Any] = Future()
+    try:
+        future.set_result(function(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1
+    submit: Callable[[Callable[[Any], Any], Any], "Future[Any]"] = _run_here
+
+    def completed(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, "Future[Result]"]]:
+        """Tasks as they end. An item is drawn only when a worker is free for it."""
+        waiting = iter(items)
+        running: dict[Future[Result], Item] = {}
+        while True:
+            running |= {self.submit(function, item): item for item in islice(waiting, self.count - len(running))}
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future
+
+    def in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        running: list[Future[Result]] = []
+        for item in items:
+            running.append(self.submit(function, item))
+            if len(running) >= self.count:
+                yield running.pop(0).result()
+        yield from (future.result() for future in running)
+
+
+HERE = Workers()
+
+
+@contextmanager
+def open_workers(count: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
+    if not isinstance(count, int) or not 1 <= count <= MAX_WORKERS:
+        raise InputError(f"{count} workers cannot be used. Give a whole number from 1 to {MAX_WORKERS:,}.")
+    if scheduler is None and count == 1:
+        yield HERE
+    else:
+        with _local(count) if scheduler is None else _cluster(scheduler, count) as workers:
+            yield workers
+
+
+def _serve(coordinator: int) -> None:
+    """Ctrl-C is the coordinator's to handle, and a worker does not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _local(count: int) -> Iterator[Workers]:
+    import loky
+
+    threads = str(max(1, loky.cpu_count() // count))
+    options = {"initializer": _serve, "initargs": (os.getpid(),), "timeout": None}
+    options["env"] = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+    pools = [loky.ProcessPoolExecutor(count, **options)]
+
+    def submit(function: Callable[[Any], Any], item: Any) -> Any:
+        try:
+            return pools[-1].submit(function, item)
+        except loky.BrokenProcessPool:  # a worker has crashed, and its tasks have said so
+            pools.append(loky.ProcessPoolExecutor(count, **options))
+            return pools[-1].submit(function, item)
+
+    try:
+        yield Workers(count, submit)
+    finally:
+        pools[-1].shutdown(kill_workers=True)
+
+
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def _alone(function: Callable[[Any], Any], item: Any) -> Any:
+    """A Dask worker may have several threads, but the working folder and torch's seed belong to its process."""
+    with _ONE_AT_A_TIME:
+        return function(item)
+
+
+@contextmanager
+def _cluster(address: str, most: int) -> Iterator[Workers]:
+    require_extra("dask", "--scheduler")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}. Check the address.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"The Dask scheduler at {address} has no workers. Start some with `dask worker`."
+            ) from None
+        executor, count = client.get_executor(pure=False), len(client.nthreads())
+        yield Workers(count if most == 1 else most, lambda function, item: executor.submit(_alone, function, item))
