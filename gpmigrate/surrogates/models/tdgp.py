@@ -107,18 +107,18 @@ class ThinAndDeep(VariationalGP):
         return Moments(mean, ((2 * head.log_scale).exp() + square - mean**2).clamp(min=0) + self.noise)
 
     def start(self, split: Split) -> None:
-        """The first row of W starts where it explains most on its own, and the others near the principal axes."""
+        """The first row of W starts where it explains most on its own, and the others faintly, along principal axes."""
         x, y = split.x[:_STARTING_ROWS], split.y[:_STARTING_ROWS]
         with torch.no_grad():
             for row, axis in zip(self._rows, principal_axes(x, len(self.field)), strict=True):
                 self.place(row, x)
                 basis = row.basis(x)
                 ridge = torch.diag(x.new_full((basis.shape[1],), 0.1))
-                row.mean[:-1] = torch.outer(axis, torch.linalg.solve(basis.T @ basis + ridge, basis.sum(dim=0))) * 0.1
+                row.mean[:-1] = torch.outer(axis, torch.linalg.solve(basis.T @ basis + ridge, basis.sum(dim=0))) / 30
             first, *others = self._rows
             design = (_extended(x)[:, :, None] * first.basis(x)[:, None]).flatten(1)
             for row in others:
-                row.log_scale.sub_(1)
+                row.log_scale.sub_(1.5)
         first.mean.data = pursue(design, y).view_as(first.mean).clone()
         super().start(split)
 
