@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from gpmigrate.calculators.python import PythonCalculator
 
@@ -34,6 +33,5 @@ def test_policies(domain):
 
 
 def truth_of(tariff, levels):
-    calculator, frame = PythonCalculator(tariff), pd.DataFrame(tariff.domain.native(levels))
-    parts = [calculator(frame[start : start + 50_000].reset_index(drop=True)) for start in range(0, len(frame), 50_000)]
-    return pd.concat(parts)[list(tariff.outputs)].to_numpy()
+    calculator = PythonCalculator(tariff)
+    return np.vstack([calculator(levels[start : start + 50_000]) for start in range(0, len(levels), 50_000)])

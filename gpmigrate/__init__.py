@@ -6,43 +6,32 @@ The verbs are those of the command line. They load on first use, so that importi
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, InputError
+from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, InputError, WaitingError
 
 if TYPE_CHECKING:
+    from gpmigrate.api.auditing import export, report, verify
     from gpmigrate.api.checking import certify
     from gpmigrate.api.comparing import benchmark, models
+    from gpmigrate.api.exchanging import ask, tell
     from gpmigrate.api.serving import Model, explain, load, predict, predict_file
     from gpmigrate.api.starting import fit, init, migrate, refine
     from gpmigrate.api.state import Status, status
 
 _HOMES = {
+    "auditing": ("export", "report", "verify"),
     "checking": ("certify",),
     "comparing": ("benchmark", "models"),
+    "exchanging": ("ask", "tell"),
     "serving": ("Model", "explain", "load", "predict", "predict_file"),
     "starting": ("fit", "init", "migrate", "refine"),
     "state": ("Status", "status"),
 }
 
 __all__ = [
-    "BudgetError",
-    "CalculatorError",
-    "GpmigrateError",
-    "InputError",
-    "Model",
-    "Status",
-    "benchmark",
-    "certify",
-    "explain",
-    "fit",
-    "init",
-    "load",
-    "migrate",
-    "models",
-    "predict",
-    "predict_file",
-    "refine",
-    "status",
-]
+    "BudgetError", "CalculatorError", "GpmigrateError", "InputError", "Model", "Status", "WaitingError",
+    "ask", "benchmark", "certify", "explain", "export", "fit", "init", "load", "migrate", "models", "predict",
+    "predict_file", "refine", "report", "status", "tell", "verify",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -35,3 +35,8 @@ def without(rows: Ints, others: Ints) -> Ints:
     """The distinct rows that are not among `others`, in order."""
     rows = distinct(rows)
     return rows[~among(rows, others)]
+
+
+def spread_evenly(count: int, most: int) -> Ints:
+    """At most `most` of the row numbers below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

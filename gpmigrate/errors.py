@@ -29,6 +29,12 @@ class CalculatorError(GpmigrateError):
     exit_code = 3
 
 
+class WaitingError(GpmigrateError):
+    """The next step needs answers that are carried by hand, with `ask` and `tell`."""
+
+    exit_code = 4
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The next step after an unknown name: the nearest choice, or all of them."""
     known = list(choices)

@@ -7,10 +7,12 @@ import os
 import signal
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -36,15 +38,17 @@ def _run_here(function: Callable[[Any], Any], item: Any) -> "Future[Any]":
 class Workers:
     count: int = 1
     submit: Callable[[Callable[[Any], Any], Any], "Future[Any]"] = _run_here
+    # As `submit`, but the task fails with BrokenExecutor where a cluster would silently run it again.
+    submit_once: Callable[[Callable[[Any], Any], Any], "Future[Any]"] = _run_here
 
     def completed(
-        self, function: Callable[[Item], Result], items: Iterable[Item]
+        self, function: Callable[[Item], Result], items: Iterable[Item], *, once: bool = False
     ) -> Iterator[tuple[Item, "Future[Result]"]]:
         """Tasks as they end. An item is drawn only when a worker is free for it."""
-        waiting = iter(items)
+        waiting, submit = iter(items), self.submit_once if once else self.submit
         running: dict[Future[Result], Item] = {}
         while True:
-            running |= {self.submit(function, item): item for item in islice(waiting, self.count - len(running))}
+            running |= {submit(function, item): item for item in islice(waiting, self.count - len(running))}
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -102,7 +106,7 @@ def _local(count: int) -> Iterator[Workers]:
             return pools[-1].submit(function, item)
 
     try:
-        yield Workers(count, submit)
+        yield Workers(count, submit, submit)
     finally:
         pools[-1].shutdown(kill_workers=True)
 
@@ -116,10 +120,19 @@ def _alone(function: Callable[[Any], Any], item: Any) -> Any:
         return function(item)
 
 
+def _unless_begun(mark: str, function: Callable[[Any], Any], item: Any) -> Any:
+    from distributed import Event, get_client
+
+    if (begun := Event(mark, get_client())).is_set():
+        raise BrokenExecutor("its worker was lost")
+    begun.set()
+    return _alone(function, item)
+
+
 @contextmanager
 def _cluster(address: str, most: int) -> Iterator[Workers]:
     require_extra("dask", "--scheduler")
-    from distributed import Client
+    from distributed import Client, Event
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -133,4 +146,13 @@ def _cluster(address: str, most: int) -> Iterator[Workers]:
                 f"The Dask scheduler at {address} has no workers. Start some with `dask worker`."
             ) from None
         executor, count = client.get_executor(pure=False), len(client.nthreads())
-        yield Workers(count if most == 1 else most, lambda function, item: executor.submit(_alone, function, item))
+        marks: dict[Future[Any], str] = {}
+
+        def submit_once(function: Callable[[Any], Any], item: Any) -> Any:
+            for ended in [future for future in marks if future.done()]:
+                Event(marks.pop(ended), client).clear()
+            future = executor.submit(_unless_begun, mark := f"gpmigrate-{uuid.uuid4().hex}", function, item)
+            marks[future] = mark
+            return future
+
+        yield Workers(count if most == 1 else most, partial(executor.submit, _alone), submit_once)

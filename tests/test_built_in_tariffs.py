@@ -1,10 +1,10 @@
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from gpmigrate.calculators.python import PythonCalculator
 from gpmigrate.tariff import load_tariff
 from tariffs.calculators import k2204
 from tariffs.commutation import PresentValues
@@ -17,7 +17,7 @@ def check_against_reference(name, table, overrides):
     tariff = load_tariff(name, overrides)
     rows = pd.read_csv(REFERENCE / f"{name}.csv").query("table == @table")
     assert len(rows) >= 8
-    computed = PythonCalculator(tariff)(rows[tariff.domain.names])
+    computed = resolve_name(tariff.calculator.python)(rows[tariff.domain.names], **tariff.parameters)
     np.testing.assert_allclose(computed, rows[list(tariff.outputs)], rtol=1e-12, atol=1e-12)
 
 

@@ -3,14 +3,16 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from toys import ANNUITY, Toy, worst_excess
 
 import gpmigrate
+from gpmigrate.calculators.chunks import Pace
 from gpmigrate.run import Run
 
 GOOD = 'good = pd.DataFrame({"worth": p.start + 2.0 * p.years})\n'
-LATER = GOOD + 'if len(open("asked.csv").readlines()) < 50:\n    return good\n'
+LATER = GOOD + 'if len(open("asked.csv").readlines()) < 20:\n    return good\n'
 
 
 def stored():
@@ -22,9 +24,8 @@ def stored():
     [
         ('raise KeyError("table 7")', "raised KeyError: 'table 7' (legacy.py, line"),
         ("raise SystemExit(0)", "raised SystemExit"),
-        ("return good.where(good.index.to_series() > 0)", "NaN or no finite number for worth on 1 of"),
-        ("return good * np.inf", "NaN or no finite number"),
-        ('return good.assign(worth="n/a")', "NaN or no finite number"),
+        ("return good * np.inf", "no finite number for worth"),
+        ('return good.assign(worth="n/a")', "no finite number for worth"),
         ("return good[1:]", "returned 31 rows for 32 policies"),
         ('return good.rename(columns={"worth": "value"})', "one column 'worth', and returned: value"),
         ("return None", "returned NoneType"),
@@ -37,13 +38,14 @@ def test_a_fault_exits_3_keeps_earlier_answers_and_resumes_once_fixed(cli, fault
     assert outcome.code == 3
     assert message in outcome.err
     assert message in json.loads(outcome.out)["error"]
-    kept, asked = stored(), len(toy.asked())
-    assert kept == (55 if "1 of" in message else 24)
+    kept, asked, before = stored(), len(toy.asked()), gpmigrate.status()
+    assert (kept, before.rejected) == (10, 0)
 
     toy.rewrite(GOOD + "return good")
     assert cli("fit").code == 0
-    assert len(toy.asked()) - asked == stored() - kept
-    assert gpmigrate.status().calls["total"] == len(toy.asked())
+    calls = gpmigrate.status().calls
+    assert len(toy.asked()) - asked == stored() - kept + calls["rechecks"] - before.calls["rechecks"]
+    assert calls["total"] == len(toy.asked())
     assert worst_excess(toy.labelled(200)) <= 1
 
 
@@ -91,3 +93,155 @@ def test_using_a_model_never_loads_the_calculator(cli, savings):
         assert cli(*command.split()).code == 0
     Path("gpmigrate-run/ledger.sqlite").unlink()
     assert cli("predict", "policies.csv", "--out", "out.csv").code == 0
+
+
+REJECTING = {
+    "nan": GOOD + "return good.mask(p.start + p.years > 38)",
+    "raising": GOOD + "assert (p.start + p.years <= 38).all(), 'too old'\nreturn good",
+}
+
+
+@pytest.mark.parametrize("how", REJECTING)
+def test_rejected_policies_are_found_worded_as_a_constraint_and_prevent_a_certificate(cli, how):
+    toy = Toy(".", **ANNUITY | {"body": REJECTING[how]})
+    assert "likely missing: start + years <= 38." in cli("fit").err
+    assert cli("refine", "--budget", 5_000).code == 1
+    certificate, everything = gpmigrate.certify(), pd.DataFrame(toy.tariff.domain.native(toy.tariff.domain.enumerate()))
+    too_old = everything.start + everything.years > 38
+    assert (certificate.verdict, certificate.failed, certificate.rejected) == ("failed", 0, too_old.sum())
+    assert gpmigrate.status().calls["total"] == len(toy.asked())
+
+    portfolio = gpmigrate.certify(everything, out="out.csv").portfolio
+    assert (portfolio.read, portfolio.passed, portfolio.refused) == (len(everything), (~too_old).sum(), too_old.sum())
+    assert (pd.read_csv("out.csv").reason.eq("the calculator rejects this policy") == too_old).all()
+
+    asked = len(toy.asked())
+    toy.path.write_text(toy.path.read_text().replace("<= 40", "<= 38"))
+    assert cli("migrate", "--data", "gpmigrate-run", "--run", "new", "--budget", 100).code == 0
+    assert len(toy.asked()) == asked
+
+
+def test_rejections_are_lifted_once_the_calculator_is_mended():
+    toy = Toy(".", **ANNUITY | {"body": REJECTING["nan"]})
+    gpmigrate.fit()
+    assert gpmigrate.certify().rejected
+    toy.rewrite(GOOD + "return good")
+    assert gpmigrate.certify().certified
+
+
+def test_failed_calls_never_take_a_run_past_its_budget(cli):
+    toy = Toy(".", **ANNUITY | {"body": REJECTING["raising"]})
+    assert cli("migrate", "--budget", 150).code == 1
+    assert len(toy.asked()) == 150
+
+
+@pytest.mark.parametrize("change", ["good * 1.001", "good + np.random.default_rng().normal(size=good.shape)"])
+def test_a_calculator_that_has_changed_is_noticed_before_more_is_bought(cli, change):
+    toy = Toy(".", **ANNUITY | {"body": GOOD + "return good"})
+    paid = gpmigrate.fit().calls["total"]
+    toy.rewrite(f"{GOOD}return {change}")
+    for command in (["refine", "--budget", 5_000], ["certify"]):
+        outcome = cli(*command)
+        assert outcome.code == 3
+        assert "not repeatable, or has changed" in outcome.err
+    assert len(toy.asked()) == paid + 6
+    assert "not repeatable" in cli("status").err
+    toy.rewrite(GOOD + "return good")
+    assert cli("refine", "--budget", 5_000).code == 0
+
+
+PROGRAM = """
+import csv, os, sys, time
+rows = list(csv.DictReader(sys.stdin))
+with open("asked.csv", "a") as log:
+    log.writelines(f"{list(row.values())}\\n" for row in rows)
+turn = len(open("asked.csv").readlines())
+worths = [int(row["start"]) + 0.125 * int(row["years"]) for row in rows]
+"""
+PLAIN = "print('worth', *worths, sep='\\n')"
+
+
+def program(ending, options=""):
+    toy = Toy(".", **ANNUITY).as_command(options)
+    Path("legacy.py").write_text(PROGRAM + ending)
+    return toy
+
+
+def assert_true_answers():
+    levels, outputs = Run(Path("gpmigrate-run")).ledger.answers()
+    assert len(levels) > 100
+    assert (outputs[:, 0] == levels[:, 1] + 0.125 * (levels[:, 2] + 2)).all()
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        PLAIN,
+        "print('WORTH', *(str(w).replace('.', ',') for w in worths), sep='\\r\\n')",
+        "lines = [';'.join([*r.values(), str(w)]) for r, w in zip(rows, worths)]\n"
+        "print('LEGACY V1', 'kind;start;years;worth', *lines[::-1], sep='\\n')",
+        "if 30 < turn < 60: sys.exit('busy')\n" + PLAIN,
+    ],
+)
+def test_a_programs_habits_and_passing_failures_change_no_answer(ending):
+    toy = program(ending)
+    status = gpmigrate.fit(model="gp")
+    assert (status.rejected, status.calls["total"]) == (0, len(toy.asked()))
+    assert_true_answers()
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("sys.exit('no table for 7')", "exited with code 1: no table for 7"),
+        ("time.sleep(600)", "ran into its timeout of 1 seconds"),
+        ("worths = [w for r, w in zip(rows, worths) if r != bad]", "printed 0 rows for 1 policies"),
+        ("worths = ['ERROR' if r == bad else w for r, w in zip(rows, worths)]", "gave no finite number for worth"),
+    ],
+)
+def test_a_failed_chunk_is_narrowed_down_to_the_policy_at_fault(ending, reason):
+    program(
+        f"bad = dict(kind='a', start='0', years='2')\nif bad in rows: {ending}\n{PLAIN}", "timeout = 1\nretries = 0"
+    )
+    status = gpmigrate.fit(model="gp")
+    assert status.rejected == 1
+    assert f"For kind a, start 0, years 2 it {reason}" in status.notices[0]
+    assert_true_answers()
+
+
+def test_a_program_that_always_fails_is_given_up_soon(cli):
+    toy = program("sys.exit('licence expired')")
+    outcome = cli("fit")
+    assert (outcome.code, gpmigrate.status().rejected) == (3, 0)
+    assert "licence expired" in outcome.err
+    assert len(toy.asked()) < 40
+
+
+def test_a_command_runs_without_a_shell_and_takes_parameters(cli):
+    toy = program("open('arguments', 'w').write(sys.argv[1])\n" + PLAIN, "[parameters]\nnote = 'x'\nunused = 1")
+    toy.path.write_text(toy.path.read_text().replace('"legacy.py"', '"legacy.py", "{note}"'))
+    assert "never sees 'unused'" in cli("fit", "--set", "unused=2").err
+    assert cli("fit", "--model", "gp", "--set", "note=$(touch run); *").code == 0
+    assert Path("arguments").read_text() == "$(touch run); *"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [('command = ["./missing"]', "no such program"), ('command = "a b"', "must list the program"), ("", "exactly one")],
+)
+def test_a_command_that_cannot_run_is_bad_input(cli, line, message):
+    toy = Toy(".", **ANNUITY)
+    toy.path.write_text(toy.path.read_text().replace('python = "legacy.py:price"', line))
+    outcome = cli("fit")
+    assert outcome.code == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("start", "each", "least", "most"), [(0, 0.02, 45, 50), (0, 3.0, 1, 1), (5.0, 0.01, 900, 1_000)]
+)
+def test_a_chunk_is_a_second_of_work_or_twice_the_start_up(start, each, least, most):
+    pace = Pace()
+    for _ in range(9):
+        pace.observe(pace.size, start + each * pace.size)
+    assert least <= pace.size <= most

@@ -49,7 +49,7 @@ def test_certify_finds_a_wrong_policy_that_learning_never_met(cli):
     assert (certificate.verdict, certificate.failed, errors.unseen.violations) == ("failed", 1, 1)
     assert errors.worst[0].policy == {"kind": "a", "start": 12, "years": policy[1]}
     assert errors.worst[0].error == pytest.approx(-1e-3, rel=0.01)
-    assert errors.unseen.checked == certificate.checked - 400
+    assert errors.unseen.checked == certificate.checked - certificate.calls["learning"]
 
 
 def test_draw_counts_are_the_least_that_spend_no_more_than_their_risk():
@@ -63,12 +63,14 @@ class Simulation:
     """The real certifier on an in-memory run. Each refit mends the misses seen, and breaks as many others."""
 
     TARIFF = parse_tariff("[inputs]\nx = { min = 0, max = 999999 }\n[outputs]\ny = { abs = 0.5 }")
+    in_few_rounds = False
 
     def __init__(self, seed, monkeypatch):
         self.rng, self.known, self.draws = np.random.default_rng([seed, 7]), np.zeros((0, 1), dtype=np.int64), []
         self.records = {}
         ledger = SimpleNamespace(
             answers=lambda: (self.known, np.zeros((len(self.known), 1))),
+            rejections=lambda: SimpleNamespace(levels=[]),
             calls=lambda: SimpleNamespace(labelled_rows=0),
         )
         self.run = SimpleNamespace(
@@ -80,6 +82,7 @@ class Simulation:
         )
         self.certifier = DomainCertifier(self.run, self, self)
         monkeypatch.setattr(self.certifier.attempts, "issue", self.issue)
+        monkeypatch.setattr("gpmigrate.certification.domain.write_evidence", lambda *_: None)
         self.model = SimpleNamespace(trained=np.zeros((1, 1), dtype=np.int64))
 
     def refit(self):
@@ -100,6 +103,9 @@ class Simulation:
     def buy(self, levels, purpose):
         self.known = distinct(np.vstack([self.known, levels]))
         return np.zeros((len(levels), 1))
+
+    def close(self):
+        pass
 
     def issue(self, attempt, tally, *, passed, sample, **_):
         attempt.outcome = "certified" if passed else "failed"
@@ -126,8 +132,8 @@ def test_a_sampled_certificate_claims_no_maximum_and_binds_its_evidence(cli, sav
     certificate = json.loads(outcome.out)
     assert (outcome.code, certificate["verdict"], certificate["scope"]) == (0, "certified", "sampled")
     assert (certificate["sample"]["draws"], certificate["sample"]["hunt"]) == (3_688, 1_000)
-    assert len(savings.asked()) == len(set(savings.asked())) == 500 + 3_688 + 1_000 == certificate["checked"]
-    assert certificate["calls"]["learning"] == 500
+    assert len(savings.asked_once()) == 497 + 3_688 + 1_000 == certificate["checked"]
+    assert certificate["calls"]["learning"] == 497
     assert "95% confidence, at most 0.1%" in certificate["statement"]
     assert "max" not in cli("certify").out
     run = Run(Path("gpmigrate-run"))

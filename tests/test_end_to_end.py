@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,15 +19,17 @@ from gpmigrate.calculators.python import PythonCalculator
 from gpmigrate.run import Run
 
 ROOT = Path(__file__).resolve().parents[1]
+WITH_PROGRAMS = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
 
 def check_whole_domain(status, most_learning_calls):
     tariff = Run(Path(status.run)).tariff
     policies = pd.DataFrame(tariff.domain.native(tariff.domain.enumerate()))
+    truth = PythonCalculator(tariff)(tariff.domain.enumerate())
     assert (status.certified, status.certificate.scope) == (True, "exhaustive")
     assert status.calls["learning"] <= most_learning_calls
-    assert status.calls["total"] == len(policies)
-    assert worst_excess(policies.join(PythonCalculator(tariff)(policies))) <= 1
+    assert status.calls["total"] - status.calls["rechecks"] == len(policies)
+    assert worst_excess(policies.assign(**dict(zip(tariff.outputs, truth.T, strict=True)))) <= 1
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -54,6 +57,24 @@ def test_real_premiums_from_a_drafted_tariff(shared):
     errors = (gpmigrate.predict(test).tba_predicted / test.tba - 1).abs().fillna(1)
     assert errors.median() <= 2e-5
     assert errors.quantile(0.99) <= 2e-4
+
+
+def test_the_tutorial_runs_as_it_is_written(tmp_path):
+    shutil.copytree(EXAMPLES, "examples")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
+    printed = run("sh", "-ec", "".join(blocks), cwd="examples/command", env=WITH_PROGRAMS)
+    assert all(line in printed for line in ("Certified (sampled)", "All 4 contracts", "premium 21.04", "Verified"))
+    assert pd.read_excel("examples/command/reconciliation.xlsx", dtype=str, engine="openpyxl").Vertrag[0] == "000417"
+
+
+def test_the_batch_example_certifies():
+    shutil.copytree(EXAMPLES / "batch", "batch")
+    assert "Certified (exhaustive)" in run("sh", "nights.sh", cwd="batch", env=WITH_PROGRAMS)
+
+
+@pytest.mark.filterwarnings("ignore:Existing model")
+def test_a_third_partys_calculator_is_certified():
+    assert gpmigrate.migrate(EXAMPLES / "lifelib/tariff.toml", budget=10_000).certified
 
 
 def run(*command, **options):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gpmigrate
+from gpmigrate.run.folder import FORMAT, Run
 
 RUNS = sorted(Path(__file__).with_name("runs").iterdir())
 
@@ -19,12 +20,20 @@ def test_a_released_run_predicts_as_it_did_and_can_go_on(folder):
     pd.testing.assert_frame_equal(predicted, expected, rtol=1e-7, check_dtype=False)
     assert [attempt["outcome"] for attempt in gpmigrate.status().attempts] == ["failed"]
     assert gpmigrate.explain()["premium"]
-    assert gpmigrate.refine(290).calls["learning"] == 290
+    assert gpmigrate.verify().verified == (folder.name != "format-1")  # which kept no evidence of a portfolio
+    gpmigrate.report("report.html")
+    calls = gpmigrate.refine(290).calls
+    assert calls["learning"] + calls["rechecks"] == 290
+    assert Run(Path("gpmigrate-run")).setup.format == FORMAT
+
+
+def test_the_present_format_has_its_folder():
+    assert RUNS[-1].name == f"format-{FORMAT}"
 
 
 def test_a_newer_format_is_refused():
     shutil.copytree(RUNS[-1], ".", dirs_exist_ok=True)
     setup = Path("gpmigrate-run/run.json")
-    setup.write_text(setup.read_text().replace('"format": 1', '"format": 99'))
+    setup.write_text(setup.read_text().replace(f'"format": {FORMAT}', '"format": 99'))
     with pytest.raises(gpmigrate.InputError, match="newer gpmigrate"):
         gpmigrate.status()

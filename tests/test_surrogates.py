@@ -17,8 +17,8 @@ from toys import ANNUITY, SAVINGS, Toy
 
 import gpmigrate
 from gpmigrate.api.starting import ACQUISITIONS
+from gpmigrate.arrays import spread_evenly
 from gpmigrate.run import Run
-from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.registry import MODELS, create, model_type
@@ -118,7 +118,7 @@ def test_variances_are_finite_and_agree_with_the_covariances(fitted):
             covariance.diagonal(), variance[:, output], rtol=1e-3, atol=1e-3 * variance[:, output].max()
         )
     left_out = model.leave_one_out()
-    assert left_out.mean.shape == left_out.variance.shape == (260, 3)
+    assert left_out.mean.shape == left_out.variance.shape == (len(model.trained), 3)
 
 
 def test_a_new_process_predicts_the_same_without_unpickling(runs):

@@ -1,5 +1,7 @@
 """Small invented tariffs whose calculators log every policy that they are asked for."""
 
+import json
+import sys
 import textwrap
 from pathlib import Path
 
@@ -26,6 +28,12 @@ def truth(p):
 def price(p, **parameters):
     p.to_csv("asked.csv", mode="a", header=False, index=False)
     return truth(p)
+
+
+if __name__ == "__main__":
+    import sys
+
+    price(pd.read_csv(sys.stdin)).to_csv(sys.stdout, index=False)
 """
 
 ANNUITY = {
@@ -84,8 +92,27 @@ class Toy:
         log = self.folder / "asked.csv"
         return log.read_text().splitlines() if log.exists() else []
 
+    def asked_once(self, run="gpmigrate-run"):
+        """The policies asked for. Only the few, counted rechecks may repeat one."""
+        asked, calls = self.asked(), gpmigrate.status(run).calls
+        assert len(asked) == calls["total"]
+        assert len(asked) - len(set(asked)) == calls["rechecks"] <= 10
+        return list(dict.fromkeys(asked))
+
+    def as_command(self, options=""):
+        """The same calculator as a program."""
+        program = json.dumps([sys.executable, "legacy.py"])
+        self.path.write_text(
+            self.path.read_text().replace('python = "legacy.py:price"', f"command = {program}\n{options}")
+        )
+        return self
+
+    def as_batch(self):
+        self.path.write_text(self.path.read_text().replace('python = "legacy.py:price"', "batch = true"))
+        return self
+
     def truth(self, policies):
-        namespace = {}
+        namespace = {"__name__": "legacy"}
         exec((self.folder / "legacy.py").read_text(), namespace)
         return namespace["truth"](policies)
 

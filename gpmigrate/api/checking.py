@@ -1,14 +1,16 @@
 """The verb that measures a frozen model against the truth."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpmigrate.api import DEFAULT_RUN
 from gpmigrate.api.starting import check_budget
+from gpmigrate.api.state import is_sealed
 from gpmigrate.certification.bounds import LISTED_BY_DEFAULT
 from gpmigrate.certification.records import Attempts, Certificate, Scope
-from gpmigrate.errors import BudgetError
+from gpmigrate.errors import BudgetError, InputError
 from gpmigrate.learning.progress import Listener, Progress, unheard
+from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
 from gpmigrate.workers import open_workers
 
@@ -22,41 +24,54 @@ def certify(
     *,
     run: str | Path = DEFAULT_RUN,
     budget: int | None = None,
+    out: str | Path | None = None,
     decimal: str | None = None,
     device: str = "auto",
     workers: int = 1,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Certificate:
-    """Certify the whole domain, or the contracts of a `portfolio`. `budget` caps the new calls."""
+    """Certify the whole domain, or the contracts of a `portfolio`. `budget` caps the new calls.
+
+    A portfolio's reconciliation is written to `out`.
+    """
+    if out is not None and portfolio is None:
+        raise InputError("--out is for the reconciliation of a portfolio. Add --portfolio FILE, or leave it out.")
     check_budget(budget)
     folder = Run(Path(run))
     stored = folder.require_model()
     attempts = Attempts(folder)
     # Showing a certificate needs no torch: an exhaustive one has seen every answer that there can be.
     for attempt in attempts.of(stored.sha256, "exhaustive") if portfolio is None else ():
-        if attempt.has_certificate and attempts.certificate(attempt).hashes["answers"] == folder.ledger.sha256():
+        shown = attempts.certificate(attempt) if attempt.has_certificate and is_sealed(folder) else None
+        if shown and not shown.rejected and shown.hashes["answers"] == folder.ledger.sha256():
             folder.read_weights(stored)
-            return attempts.certificate(attempt)
+            return shown
 
     from gpmigrate.certification.portfolio import certify_portfolio
-    from gpmigrate.files.policies import Policies
+    from gpmigrate.files.policies import Batch, Policies
+    from gpmigrate.files.writing import check_table_destination
     from gpmigrate.learning.loop import Loop
+    from gpmigrate.surrogates.predictor import Packed
+    from gpmigrate.surrogates.spreading import Predicted, predictions
+
+    def predicting(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Predicted]]:
+        for batch, predicted in predictions(loop.predictor, Packed.of(folder, device), batches, pool):
+            yield batch, predicted
+            on_progress(Progress("rows", batch.last_row, policies.table.rows if policies else None))
 
     policies = None if portfolio is None else Policies(portfolio, folder.tariff, decimal, with_outputs=True)
+    if out is not None:
+        check_table_destination(Path(out), portfolio)
     with open_workers(workers, scheduler) as pool, Run.lock(folder.path):
         loop = Loop(folder, device, None if budget is None else folder.ledger.calls().total + budget, on_progress, pool)
         if policies is None:
             return _certify_domain(folder, loop, budget)
-        total = policies.table.rows
         try:
-            return certify_portfolio(
-                folder,
-                loop.predictor,
-                loop.runner,
-                policies,
-                lambda rows: on_progress(Progress("rows", rows, total)),
-            )
+            with loop.predictor.sharing_cores(std=False):
+                return certify_portfolio(
+                    folder, loop.predictor, loop.runner, policies, predicting, None if out is None else Path(out)
+                )
         finally:
             loop.certifier().existing("exhaustive", "sampled")  # the answers just bought may refute it
 
@@ -65,7 +80,10 @@ def _certify_domain(run: Run, loop: "Loop", budget: int | None) -> Certificate:
     certifier = loop.certifier()
     can_list = certifier.cost("exhaustive") <= (LISTED_BY_DEFAULT if budget is None else budget)
     scope: Scope = "exhaustive" if can_list else "sampled"
-    if certificate := certifier.existing(scope):
+    if (certificate := certifier.existing(scope)) and certificate.rejected:
+        loop.runner.open(loop.runner.left)  # which asks again for a few of them
+        certificate = certifier.existing(scope)
+    if certificate:
         return certificate
     if certifier.cost(scope):
         run.tariff.require_calculator()
@@ -75,6 +93,8 @@ def _certify_domain(run: Run, loop: "Loop", budget: int | None) -> Certificate:
             f"Not certified: a certificate takes up to {cheapest:,} new calls, and the budget is {budget:,}. "
             "Nothing was bought. Raise --budget."
         )
+    if cost := certifier.cost(scope):
+        loop.runner.open(loop.runner.left - cost)
     certificate = certifier.attempt(scope, loop.hunt, end_early=False)
     assert certificate
     return certificate

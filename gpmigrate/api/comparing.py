@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpmigrate.api import DEFAULT_BENCHMARK
 from gpmigrate.api.starting import check_count
 from gpmigrate.errors import InputError, has_extra, suggest
 from gpmigrate.learning.progress import Listener, Progress, unheard
+from gpmigrate.places import DEFAULT_BENCHMARK
 from gpmigrate.surrogates.registry import MODELS, check_name, model_type, resolve_device, settings_of
 from gpmigrate.tariff import load_tariff
 from gpmigrate.tariff.file import default_tariff

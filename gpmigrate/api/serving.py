@@ -4,21 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
-from gpmigrate.api import DEFAULT_RUN
-from gpmigrate.arrays import Floats
-from gpmigrate.errors import InputError
 from gpmigrate.files.policies import Batch, Policies
 from gpmigrate.files.reading import Source
-from gpmigrate.files.writing import check_destination, write_tables
+from gpmigrate.files.writing import beside, check_table_destination, stepping_aside, table_writer, with_gaps
 from gpmigrate.learning.progress import Listener, Progress, unheard
+from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
-from gpmigrate.surrogates.predictor import Predictor
-from gpmigrate.tariff.columns import fold
+from gpmigrate.surrogates.predictor import Packed, Predictor
+from gpmigrate.surrogates.spreading import predictions
+from gpmigrate.workers import HERE, Workers, open_workers
 
 
 class Written(BaseModel):
@@ -34,42 +32,31 @@ class Model:
 
     def __init__(self, run: Run, device: str) -> None:
         self.tariff = run.tariff
-        self._predictor = Predictor.load(run, device)
+        self._packed = Packed.of(run, device)
+        self._predictor = Predictor.unpack(self._packed)
 
-    def _new_columns(self, policies: Policies, batch: Batch, std: bool) -> dict[str, pa.Array]:
-        refused = batch.reasons > 0 if len(batch.levels) < len(batch.reasons) else None
-
-        def column(values: Floats) -> pa.Array:
-            if refused is None:
-                return pa.array(values)
-            spread = np.zeros(len(refused))
-            spread[~refused] = values
-            return pa.array(spread, mask=refused)
-
-        results = {"predicted": self._predictor.predict(batch.levels)}
-        if std:
-            results["std"] = self._predictor.std(batch.levels)
-        columns = {
-            f"{name}_{kind}": column(values[:, i])
-            for kind, values in results.items()
-            for i, name in enumerate(self.tariff.outputs)
-        }
-        return columns | {"status": pa.array(policies.reasons).take(batch.reasons)}
-
-    def _tables(self, policies: Policies, std: bool, on_progress: Listener) -> Iterator[pa.Table]:
-        for batch in policies:
-            new = self._new_columns(policies, batch, std)
-            names = _stepping_aside(batch.table.column_names, list(new))
-            yield pa.table([*batch.table.columns, *new.values()], names=[*names, *new])
-            on_progress(Progress("rows", batch.last_row, policies.table.rows))
+    def _new_columns(
+        self, policies: Policies, std: bool, workers: Workers = HERE
+    ) -> Iterator[tuple[Batch, dict[str, pa.Array]]]:
+        for batch, results in predictions(self._predictor, self._packed, policies, workers, std=std):
+            accepted = batch.reasons == 0
+            columns = {
+                f"{name}_{kind}": with_gaps(values[:, i], accepted)
+                for kind, values in zip(("predicted", "std"), results, strict=True)
+                if values is not None
+                for i, name in enumerate(self.tariff.outputs)
+            }
+            yield batch, columns | {"status": pa.array(list(policies.reasons)).take(batch.reasons)}
 
     def predict(self, source: Source, *, std: bool = False, decimal: str | None = None) -> pd.DataFrame:
         """The input's columns, then `<output>_predicted` (and `<output>_std`), then `status`."""
         policies = Policies(source, self.tariff, decimal, with_outputs=False)
         if not isinstance(source, pd.DataFrame):
-            return pd.DataFrame(pa.concat_tables(self._tables(policies, std, unheard)).to_pandas())
-        new = pa.concat_tables(pa.table(self._new_columns(policies, batch, std)) for batch in policies).to_pandas()
-        kept = source.set_axis(_stepping_aside(list(source.columns), list(new.columns)), axis="columns")
+            return pd.DataFrame(
+                pa.concat_tables(beside(b.table, new) for b, new in self._new_columns(policies, std)).to_pandas()
+            )
+        new = pa.concat_tables(pa.table(columns) for _, columns in self._new_columns(policies, std)).to_pandas()
+        kept = source.set_axis(stepping_aside(list(source.columns), list(new.columns)), axis="columns")
         return kept.assign(**{name: new[name].array for name in new})
 
     def predict_file(
@@ -79,15 +66,21 @@ class Model:
         *,
         std: bool = False,
         decimal: str | None = None,
+        workers: int = 1,
+        scheduler: str | None = None,
         on_progress: Listener = unheard,
     ) -> Written:
-        """As `predict`, but streamed to a CSV or Parquet file in bounded memory."""
-        check_destination(Path(out))
+        """As `predict`, but streamed to a CSV, xlsx or Parquet file in bounded memory."""
+        check_table_destination(Path(out), source)
         policies = Policies(source, self.tariff, decimal, with_outputs=False)
-        if not isinstance(source, pd.DataFrame) and Path(out).exists() and Path(out).samefile(source):
-            raise InputError(f"{out} is the input file. Name another file with --out.")
-        with self._predictor.sharing_cores(std=std):
-            write_tables(Path(out), self._tables(policies, std, on_progress))
+        with (
+            open_workers(workers, scheduler) as pool,
+            self._predictor.sharing_cores(std=std),
+            table_writer(Path(out)) as write,
+        ):
+            for batch, new in self._new_columns(policies, std, pool):
+                write(beside(batch.table, new))
+                on_progress(Progress("rows", batch.last_row, policies.table.rows))
         rows, refused = policies.rows_read, policies.rows_refused
         return Written(out=str(out), rows=rows, ok=rows - refused, refused=refused, refusals=policies.refusal_summary())
 
@@ -99,18 +92,6 @@ class Model:
         from gpmigrate.surrogates.botorch_model import BotorchModel
 
         return BotorchModel(self._predictor.model)
-
-
-def _stepping_aside(names: list[Any], new: list[str]) -> list[Any]:
-    """An input column that has a new column's name, such as `status`, becomes `status_input`."""
-    taken, wanted, result = set(map(fold, [*names, *new])), set(map(fold, new)), []
-    for name in names:
-        if fold(name) in wanted:
-            while fold(name) in taken:
-                name = f"{name}_input"
-            taken.add(fold(name))
-        result.append(name)
-    return result
 
 
 def load(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Model:

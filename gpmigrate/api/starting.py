@@ -5,18 +5,19 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpmigrate.api import DEFAULT_RUN
 from gpmigrate.api.state import Status, status
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.learning.progress import Listener, unheard
+from gpmigrate.places import DEFAULT_RUN, REPORT
 from gpmigrate.run import Run, Setup
 from gpmigrate.storage import replacing
 from gpmigrate.surrogates.registry import check_name, create
-from gpmigrate.tariff import load_tariff, parse_tariff
+from gpmigrate.tariff import Tariff, load_tariff, parse_tariff
 from gpmigrate.tariff.file import LOCAL_FILE, default_tariff
 from gpmigrate.workers import open_workers
 
 if TYPE_CHECKING:
+    from gpmigrate.files.labelled import Labelled
     from gpmigrate.files.reading import Source
 
 ACQUISITIONS = ("risk", "variance", "random", "integrated")
@@ -84,7 +85,10 @@ def fit(
     from gpmigrate.learning.loop import Loop
 
     create(model, loaded, hp, seed, device)  # a wrong name or setting must not leave a run behind
-    labelled = None if data is None else read_labelled(data, loaded, decimal)
+    if isinstance(data, str | Path) and Run.exists(Path(data)):
+        labelled: Labelled | None = _answers_of(Run(Path(data)), loaded)
+    else:
+        labelled = None if data is None else read_labelled(data, loaded, decimal)
     choices = {"model": model, "hyperparameters": hp, "seed": seed, "tune": tune}
     setup = Setup.of(loaded, path, data_sha256=labelled and labelled.sha256, **choices)
     with open_workers(workers, scheduler) as pool, Run.lock(path, create=True):
@@ -95,6 +99,24 @@ def fit(
         if not folder.model():
             Loop(folder, device, budget, on_progress, pool).start()
     return status(run).model_copy(update={"refusals": labelled.refusals if labelled else []})
+
+
+def _answers_of(earlier: Run, tariff: Tariff) -> "Labelled":
+    """Another run's answers, less those that this tariff file rules out."""
+    import pandas as pd
+
+    from gpmigrate.files.labelled import read_labelled
+
+    if (
+        earlier.setup.parameters_sha256
+        != Setup.of(tariff, earlier.path, data_sha256=None, model="", hyperparameters={}, seed=0).parameters_sha256
+    ):
+        raise InputError(f"{earlier.path} was priced with other parameters. Set the same ones, or leave out --data.")
+    levels, outputs = earlier.ledger.answers()
+    rows = pd.DataFrame(
+        earlier.tariff.domain.native(levels) | dict(zip(earlier.tariff.outputs, outputs.T, strict=True))
+    )
+    return read_labelled(rows, tariff, None)._replace(refusals=[])
 
 
 def refine(
@@ -120,11 +142,15 @@ def refine(
 
 
 def migrate(tariff: str | Path | None = None, *, budget: int, acquisition: str = "risk", **options: Any) -> Status:
-    """`fit`, then `refine`, within one budget. Takes the options of `fit`."""
+    """`fit`, `refine` and `report`, within one budget. Takes the options of `fit`. The report goes into the run."""
+    from gpmigrate.api.auditing import report
+
     _check_refining(budget, acquisition)
     started = fit(tariff, budget=budget, **options)
     shared = {key: options[key] for key in ("run", "device", "workers", "scheduler", "on_progress") if key in options}
-    return refine(budget, acquisition=acquisition, **shared).model_copy(update={"refusals": started.refusals})
+    refined = refine(budget, acquisition=acquisition, **shared)
+    report(Path(refined.run, REPORT), run=refined.run, device=options.get("device", "auto"))
+    return refined.model_copy(update={"refusals": started.refusals})
 
 
 def check_budget(budget: int | None) -> None:

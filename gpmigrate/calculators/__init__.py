@@ -1,1 +1,1 @@
-"""Calculators, and the runner that pays for their answers."""
+"""Calculators, and the runners that pay for their answers."""

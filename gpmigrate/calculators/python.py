@@ -4,25 +4,30 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
-from functools import cached_property, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.calculators.base import ChunkError
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.tariff import Tariff
+from gpmigrate.tariff.columns import fold
 
 
 class PythonCalculator:
+    retries = 1
+
     def __init__(self, tariff: Tariff) -> None:
-        self._target, self._folder, self._parameters = (
-            str(tariff.calculator),
-            tariff.folder,
-            tariff.parameters,
-        )
+        assert tariff.calculator
+        self._tariff, self._target, self._folder = tariff, str(tariff.calculator.python), tariff.folder
+        self._function = self._load()
 
     @contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -34,8 +39,7 @@ class PythonCalculator:
         finally:
             sys.path.remove(str(self._folder))
 
-    @cached_property
-    def function(self) -> Callable[..., Any]:
+    def _load(self) -> Callable[..., Any]:
         source, name = self._target.rsplit(":", 1)
         try:
             with self._at_home():
@@ -56,13 +60,37 @@ class PythonCalculator:
         exec(compile((self._folder / source).read_bytes(), str(spec.origin), "exec"), vars(module))
         return module
 
-    def __call__(self, policies: pd.DataFrame) -> Any:
-        function = self.function
+    def __call__(self, levels: Ints) -> Floats:
+        policies = pd.DataFrame(self._tariff.domain.native(levels))
         try:
             with self._at_home():
-                return function(policies, **self._parameters)
+                answer = self._function(policies.copy(), **self._tariff.parameters)
         except (Exception, SystemExit) as error:
-            raise CalculatorError(f"The calculator {self._target} raised {_describe(error)}.") from error
+            raise ChunkError(f"raised {_describe(error)}") from None
+        return self._outputs(answer, policies)
+
+    def _outputs(self, answer: Any, policies: pd.DataFrame) -> Floats:
+        if not isinstance(answer, pd.DataFrame):
+            raise CalculatorError(f"returned {type(answer).__name__}, not a pandas DataFrame")
+        if len(answer) != len(policies):
+            raise CalculatorError(f"returned {len(answer):,} rows for {len(policies):,} policies")
+        if answer.index.dtype.kind == "i" and np.array_equal(np.sort(answer.index), policies.index):
+            answer = answer.sort_index()  # grouping or sorting keeps each row's label
+        echoed = [name for name in policies if list(answer.columns).count(name) == 1]
+        asked, echo = (list(frame[echoed].itertuples(index=False)) for frame in (policies, answer))
+        if asked != echo and Counter(map(str, asked)) == Counter(map(str, echo)):
+            raise CalculatorError("returned the policies in another order. Keep their order or their index")
+        columns, returned = [], ", ".join(map(str, answer.columns))
+        for name, spec in self._tariff.outputs.items():
+            found = [
+                i for i, column in enumerate(answer.columns) if fold(column) in (fold(name), fold(spec.column or name))
+            ]
+            if len(found) != 1:
+                raise CalculatorError(f"must return one column '{name}', and returned: {returned}")
+            columns.append(
+                pd.to_numeric(answer.iloc[:, found[0]], errors="coerce").to_numpy(np.float64, na_value=np.nan)
+            )
+        return np.column_stack(columns)
 
 
 def _describe(error: BaseException) -> str:

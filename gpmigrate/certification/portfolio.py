@@ -1,44 +1,72 @@
-"""A certificate about the contracts of one file."""
+"""A certificate about the contracts of one file, and their reconciliation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from gpmigrate.arrays import distinct
+from gpmigrate.arrays import Floats, distinct
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.errors import Tally
+from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table
 from gpmigrate.certification.records import Attempts, Certificate, Portfolio
 from gpmigrate.errors import BudgetError, InputError
-from gpmigrate.files.policies import Policies
+from gpmigrate.files.policies import Batch, Policies
+from gpmigrate.files.writing import beside, table_writer, with_gaps
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
+from gpmigrate.surrogates.spreading import Predicted
+from gpmigrate.tariff import Tariff
+
+_REJECTED = "the calculator rejects this policy"
+
+Predicting = Callable[[Iterable[Batch]], Iterator[tuple[Batch, Predicted]]]
 
 
 def certify_portfolio(
-    run: Run, predictor: Predictor, runner: Runner, policies: Policies, on_rows: Callable[[int], None]
+    run: Run, predictor: Predictor, runner: Runner, policies: Policies, predicting: Predicting, out: Path | None
 ) -> Certificate:
     """The truth is the file's own output columns; the calculator is asked for those that it lacks."""
     attempts, digest = Attempts(run), policies.table.sha256()
     identity = f"{digest} {policies.decimal or ''}".strip()
     same = [attempt for attempt in attempts.of(predictor.sha256, "portfolio") if attempt.portfolio == identity]
-    if same and same[-1].has_certificate:
-        return attempts.certificate(same[-1])
+    earlier = attempts.certificate(same[-1]) if same and same[-1].has_certificate else None
+    earlier = earlier if earlier and "evidence" in earlier.hashes and not earlier.rejected else None
+    if earlier and not out:
+        return earlier
     if not run.tariff.calculator:
         policies.require(list(run.tariff.outputs))
-    if policies.missing_outputs and runner.is_limited:
-        _check_budget(runner, policies)
+    if policies.missing_outputs:
+        _buy(runner, policies)
 
-    tally = Tally(run.tariff, predictor.model.trained)
-    for batch in policies:
-        truth = batch.truth
-        if policies.missing_outputs:
-            truth = np.where(np.isnan(truth), runner.buy(batch.levels, "verification"), truth)
-        tally.add(batch.levels, predictor.predict(batch.levels), truth, batch.row_numbers)
-        on_rows(batch.last_row)
+    tally, rejected = Tally(run.tariff, predictor.model.trained), 0
+    is_open = bool(same) and same[-1].outcome == "open"
+    attempt = same[-1] if earlier or is_open else attempts.begin(predictor.sha256, "portfolio", portfolio=identity)
+    with ExitStack() as stack:
+        keep = None if earlier else stack.enter_context(table_writer(evidence_path(run, attempt)))
+        reconcile = stack.enter_context(table_writer(out)) if out else None
+        for batch, (predicted, _) in predicting(policies):
+            if policies.missing_outputs:
+                truth = np.where(np.isnan(batch.truth), run.ledger.look_up(batch.levels), batch.truth)
+                is_rejected = np.isnan(truth.sum(axis=1))
+                batch, predicted = (
+                    policies.refuse(batch._replace(truth=truth), is_rejected, _REJECTED),
+                    predicted[~is_rejected],
+                )
+                rejected += int(is_rejected.sum())
+            if keep:
+                tally.add(batch.levels, predicted, batch.truth, batch.row_numbers)
+                keep(evidence_table(run, Evidence(batch.levels, batch.truth, batch.row_numbers)))
+            if reconcile:
+                reconcile(_reconciliation(run.tariff, policies, batch, predicted))
+        if not policies.rows_read:
+            raise InputError(f"{policies.table.name} holds no contracts, so there is nothing to certify.")
+    if earlier:
+        return earlier
+
     read, refused = policies.rows_read, policies.rows_refused
-    if not read:
-        raise InputError(f"{policies.table.name} holds no contracts, so there is nothing to certify.")
-
     passed = not tally.failed and not refused
     statement = f"Of the {read:,} contracts read, {tally.failed:,} are out of tolerance and {refused:,} were refused."
     if passed:
@@ -53,18 +81,36 @@ def certify_portfolio(
         refused=refused,
         refusals=policies.refusal_summary(),
     )
-    attempt = same[-1] if same else attempts.begin(predictor.sha256, "portfolio", portfolio=identity)
-    return attempts.issue(attempt, tally, passed=passed, statement=statement, portfolio=portfolio)
+    return attempts.issue(attempt, tally, passed=passed, statement=statement, portfolio=portfolio, rejected=rejected)
 
 
-def _check_budget(runner: Runner, policies: Policies) -> None:
+def _buy(runner: Runner, policies: Policies) -> None:
     """Half a portfolio certifies nothing, so nothing is bought unless all of it can be."""
-    wanted = None
+    parts, has_gaps = [], False
     for batch in policies:
-        unpaid = runner.unpaid(batch.levels)
-        wanted = unpaid if wanted is None else distinct(np.vstack([wanted, unpaid]))
-        if len(wanted) > runner.left:
+        parts.append(runner.unpaid(batch.levels))
+        has_gaps = has_gaps or runner.has_rejected(batch.levels)
+        if sum(map(len, parts)) > runner.left and len((parts := [distinct(np.vstack(parts))])[0]) > runner.left:
             raise BudgetError(
-                f"This portfolio needs at least {len(wanted):,} calls, and the budget is {runner.left:,}. "
+                f"This portfolio needs at least {len(parts[0]):,} calls, and the budget is {runner.left:,}. "
                 "Raise --budget, or add the true outputs to the file as columns."
             )
+    wanted = distinct(np.vstack(parts))
+    if len(wanted) or has_gaps:
+        runner.open(runner.left - len(wanted))
+    for batch in policies if has_gaps else ():  # opening may have lifted their rejection
+        wanted = np.vstack([wanted, runner.unpaid(batch.levels)])
+    runner.buy(wanted, "verification")
+    runner.close()
+
+
+def _reconciliation(tariff: Tariff, policies: Policies, batch: Batch, predicted: Floats) -> pa.Table:
+    accepted, new = batch.reasons == 0, dict[str, pa.Array]()
+    for name, spec, true, own in zip(tariff.outputs, tariff.outputs.values(), batch.truth.T, predicted.T, strict=True):
+        columns = {"true": true, "predicted": own, "error": spec.error(own, true), "tolerance": spec.tolerance(true)}
+        new |= {f"{name}_{kind}": with_gaps(values, accepted) for kind, values in columns.items()}
+    status = np.full(len(accepted), 2)
+    status[accepted] = (tariff.excess(predicted, batch.truth) > 1).any(axis=1)
+    new["status"] = pa.array(["passed", "failed", "refused"]).take(status)
+    new["reason"] = pa.array([None, *policies.reasons[1:]], pa.string()).take(batch.reasons)
+    return beside(batch.table, new)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from gpmigrate.certification.errors import OutputErrors, Tally
 from gpmigrate.run import Run
+from gpmigrate.storage import file_sha256
 
 Scope = Literal["exhaustive", "sampled", "portfolio"]
 
@@ -30,6 +31,10 @@ class Attempt(BaseModel):
     @property
     def file(self) -> str:
         return f"certificates/{self.number:03}.json"
+
+    @property
+    def evidence(self) -> str:
+        return f"certificates/{self.number:03}.parquet"
 
     @property
     def has_certificate(self) -> bool:
@@ -63,6 +68,7 @@ class Certificate(BaseModel):
     statement: str
     checked: int
     failed: int
+    rejected: int = 0  # policies that the calculator would not price
     outputs: dict[str, OutputErrors]
     sample: Sample | None = None
     portfolio: Portfolio | None = None
@@ -120,6 +126,11 @@ class Attempts:
     def certificate(self, attempt: Attempt) -> Certificate:
         return self._run.read(attempt.file, Certificate)
 
+    def standing(self, model_sha256: str) -> list[tuple[Attempt, Certificate]]:
+        """A model's certificates, oldest first. A later one of the same scope and file replaces an earlier one."""
+        latest = {(a.scope, a.portfolio): a for a in self.of(model_sha256) if a.has_certificate}
+        return [(a, self.certificate(a)) for a in sorted(latest.values(), key=lambda attempt: attempt.number)]
+
     def issue(self, attempt: Attempt, tally: Tally, *, passed: bool, statement: str, **details: Any) -> Certificate:
         run, setup = self._run, self._run.setup
         verdict: Literal["certified", "failed"] = "certified" if passed else "failed"
@@ -143,6 +154,7 @@ class Attempts:
                 "parameter_files": setup.parameter_files,
                 "model": attempt.model_sha256,
                 "answers": run.ledger.sha256(),
+                "evidence": file_sha256(run.path / attempt.evidence),
             },
             versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
             created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import BrokenExecutor
 from importlib.metadata import version
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 
 from gpmigrate.cli import comparing, learning, using
 from gpmigrate.cli.terminal import say, warn
-from gpmigrate.errors import GpmigrateError, InputError
+from gpmigrate.errors import GpmigrateError, InputError, WaitingError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _group in (learning, using, comparing):
@@ -32,20 +33,28 @@ def _main(
 
     Try it in an empty folder: gpmigrate fit; gpmigrate refine --budget 10000; gpmigrate certify
 
-    Exit codes: 0 done or certified, 1 not certified or rows refused, 2 bad input, 3 the calculator failed.
+    Exit codes: 0 done or certified, 1 not certified or rows refused, 2 bad input, 3 the calculator failed,
+    4 waiting for a batch of answers.
     """
+
+
+def _explained(failure: Exception) -> GpmigrateError:
+    if isinstance(failure, GpmigrateError):
+        return failure
+    if isinstance(failure, OSError):
+        return InputError(f"{failure}. Check the path, its permissions and the disk's free space.")
+    cause = (
+        "Memory ran out" if isinstance(failure, MemoryError) else "A worker process died, perhaps for lack of memory"
+    )
+    return InputError(f"{cause}. Paid answers are kept. Use fewer workers, a smaller file or a larger machine.")
 
 
 def main() -> None:
     try:
         app(prog_name="gpmigrate")
-    except (GpmigrateError, OSError) as failure:
-        error = (
-            failure
-            if isinstance(failure, GpmigrateError)
-            else InputError(f"{failure}. Check the path and its permissions.")
-        )
-        warn(f"Error: {error}")
+    except (GpmigrateError, OSError, MemoryError, BrokenExecutor) as failure:
+        error = _explained(failure)
+        warn(str(error) if isinstance(error, WaitingError) else f"Error: {error}")
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error), "exit_code": error.exit_code}))
         sys.exit(error.exit_code)

@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import gpmigrate
-from gpmigrate.api import DEFAULT_BENCHMARK
 from gpmigrate.cli import options as o
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
+from gpmigrate.places import DEFAULT_BENCHMARK
 
 commands = Typer()
 

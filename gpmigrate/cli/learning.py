@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import gpmigrate
-from gpmigrate.api import DEFAULT_RUN
 from gpmigrate.cli import options as o
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
+from gpmigrate.places import DEFAULT_RUN, REPORT
 
 commands = Typer()
 
@@ -92,6 +92,12 @@ def refine(
 def certify(
     portfolio: Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")] = None,
     budget: Annotated[int | None, Option(metavar="N", help="The most new calls to make.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out", "--reconciliation", metavar="FILE", help="The portfolio's reconciliation. Default: in this folder."
+        ),
+    ] = None,
     decimal: o.Decimal = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
@@ -100,10 +106,13 @@ def certify(
     as_json: o.AsJson = False,
 ) -> None:
     """Measure the frozen model against the truth, and write a certificate."""
+    if portfolio and not out:
+        out = Path(f"{portfolio.stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
     with live_progress() as listener:
         certificate = gpmigrate.certify(
             portfolio,
             budget=budget,
+            out=out,
             decimal=decimal,
             run=run,
             device=device,
@@ -113,10 +122,15 @@ def certify(
         )
     status = gpmigrate.status(run)
     warn(*status.notices)
-    lines = [*words.certificate(certificate, run), words.calls(status.calls)]
+    lines = [*words.certificate(certificate, run), *[f"Reconciliation: {out}"] * bool(out), words.calls(status.calls)]
     if not certificate.certified and not portfolio:
         lines.append(f"Next: {status.next_step}")
-    o.finish(as_json, certificate.model_dump(), lines, success=certificate.certified)
+    o.finish(
+        as_json,
+        certificate.model_dump() | ({"reconciliation": str(out)} if out else {}),
+        lines,
+        success=certificate.certified,
+    )
 
 
 @commands.command()
@@ -137,6 +151,38 @@ def migrate(
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Run fit and refine in one, within one budget."""
+    """Run fit, refine and report in one, within one budget."""
     status = _start(gpmigrate.migrate, locals())
+    warn(f"Report: {run / REPORT}")
     o.finish_with_status(as_json, status, success=status.certified)
+
+
+@commands.command()
+def ask(
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write them: CSV, xlsx or Parquet.")],
+    run: o.RunOption = DEFAULT_RUN,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write the policies that a batch calculator has to price."""
+    rows = len(gpmigrate.ask(out, run=run))
+    step = "add a column for each output, then `gpmigrate tell FILE`." if rows else gpmigrate.status(run).next_step
+    o.finish(as_json, {"out": str(out), "rows": rows}, [f"Wrote {rows:,} policies to {out}.", f"Next: {step}"])
+
+
+@commands.command()
+def tell(
+    file: Annotated[Path, Argument(metavar="FILE", help="Policies with their outputs, in any order.")],
+    decimal: o.Decimal = None,
+    run: o.RunOption = DEFAULT_RUN,
+    as_json: o.AsJson = False,
+) -> None:
+    """Hand in a batch calculator's answers: all, some, or some again."""
+    told = gpmigrate.tell(file, run=run, decimal=decimal)
+    counts = f"{told.new:,} new, {told.repeated:,} repeated, {told.rejected:,} rejected, {told.blank:,} blank"
+    step = (
+        f"{told.waiting:,} answers are still wanted; `gpmigrate ask` lists them."
+        if told.waiting
+        else "repeat the command that was waiting."
+    )
+    lines = [f"Read {told.rows:,} rows: {counts}, {told.refused:,} refused.", *words.refusals(told.refusals)]
+    o.finish(as_json, told.model_dump(), [*lines, f"Next: {step}"], success=not told.refused)

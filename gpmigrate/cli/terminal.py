@@ -45,4 +45,8 @@ def live_progress() -> Iterator["Listener"]:
                 console.print(Text(_printable(line)), soft_wrap=True)
                 last_line = time.monotonic()
 
-        yield show
+        try:
+            yield show
+        except KeyboardInterrupt:
+            warn("Stopped. Every answer so far is kept. Repeat the command to go on.")
+            raise

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import gpmigrate
-from gpmigrate.api import DEFAULT_RUN
 from gpmigrate.cli import options as o
 from gpmigrate.cli import words
-from gpmigrate.cli.terminal import live_progress
+from gpmigrate.cli.terminal import live_progress, warn
+from gpmigrate.places import DEFAULT_RUN
 
 if TYPE_CHECKING:
     from gpmigrate.api.state import Standing
@@ -25,19 +25,29 @@ def _standing(run: Path) -> "Standing":
 
 @commands.command()
 def predict(
-    file: Annotated[Path, Argument(metavar="FILE", help="Policies, as CSV or Parquet.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Policies, as CSV, xlsx or Parquet.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write them with their predictions.")],
     std: Annotated[bool, Option("--std", help="Add the model's own standard deviations. Far slower.")] = False,
     decimal: o.Decimal = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
+    workers: o.WorkerCount = 1,
+    scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Predict every policy of a file, and refuse those outside the domain."""
     status = _standing(run)
     with live_progress() as listener:
         written = gpmigrate.predict_file(
-            file, out, std=std, decimal=decimal, run=run, device=device, on_progress=listener
+            file,
+            out,
+            std=std,
+            decimal=decimal,
+            run=run,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=listener,
         )
     lines = [f"Wrote {written.rows:,} rows to {out}: {written.ok:,} ok, {written.refused:,} refused."]
     lines += [*words.refusals(written.refusals), words.standing(status)]
@@ -56,3 +66,45 @@ def explain(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: 
     status, outputs = _standing(run), gpmigrate.explain(run, device=device)
     lines = [line for name, statements in outputs.items() for line in (name, *(f"  {s}" for s in statements))]
     o.finish(as_json, {"outputs": outputs, "certified": status.certified}, [*lines, words.standing(status)])
+
+
+@commands.command()
+def report(
+    out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")],
+    axes: Annotated[str, Option(metavar="A,B", help="The two inputs that the maps show.")] = "",
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    as_json: o.AsJson = False,
+) -> None:
+    """Write one offline page that an auditor can read and print."""
+    gpmigrate.report(out, run=run, axes=o.names_of(axes), device=device)
+    status = _standing(run)
+    o.finish(as_json, {"out": str(out), "certified": status.certified}, [f"Wrote {out}.", words.standing(status)])
+
+
+@commands.command()
+def verify(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: o.AsJson = False) -> None:
+    """Check a run's hashes, and recompute its certificates without the calculator."""
+    found = gpmigrate.verify(run, device=device)
+    lines = ["Verified: the files are unchanged, and each certificate follows from its evidence."]
+    lines += (f"  {c['file']}: {c['verdict']} ({c['scope']}). {c['statement']}" for c in found.certificates)
+    faults = ["Not verified.", *(f"  {fault}" for fault in found.faults)]
+    o.finish(as_json, found.model_dump(), lines if found.verified else faults, success=found.certified)
+
+
+@commands.command()
+def export(
+    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    as_json: o.AsJson = False,
+) -> None:
+    """Write the model as an ONNX graph, checked against the evidence."""
+    made, status = gpmigrate.export(out, run=run, device=device), _standing(run)
+    if not made.recorded:
+        warn(f"{run} is read-only, so the export's hash is not recorded there. Keep it yourself.")
+    lines = [
+        f"Wrote {out}, with SHA-256 {made.sha256}.",
+        f"On {made.checked:,} policies it is within {made.max_deviation_in_tolerances:.2g} tolerances of `predict`.",
+    ]
+    o.finish(as_json, made.model_dump() | {"certified": status.certified}, [*lines, words.standing(status)])

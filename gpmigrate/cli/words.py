@@ -35,7 +35,8 @@ def calls(counts: dict[str, int]) -> str:
 
 def refusals(summary: list[dict[str, Any]]) -> Iterator[str]:
     for refusal in summary[:_REFUSALS]:
-        yield f"  {refusal['rows']:,} refused, first in row {refusal['first_row']:,}: {refusal['reason']}"
+        where = f", first in row {refusal['first_row']:,}" if refusal["first_row"] else ""
+        yield f"  {refusal['rows']:,} refused{where}: {refusal['reason']}"
 
 
 def standing(run: "Standing") -> str:

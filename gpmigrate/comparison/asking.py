@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
-from gpmigrate.calculators.runner import Runner
+from gpmigrate.calculators.choice import runner_for
 from gpmigrate.comparison.datasets import Priced, some_policies
 from gpmigrate.comparison.resampling import Protocol
 from gpmigrate.comparison.results import Result
-from gpmigrate.errors import GpmigrateError
+from gpmigrate.errors import GpmigrateError, InputError
 from gpmigrate.learning.loop import Loop
 from gpmigrate.learning.progress import Listener, Progress
 from gpmigrate.run import Answers, Run, Setup
@@ -39,10 +40,18 @@ def _run(folder: Path, tariff: Tariff, model: str, fixed: dict[str, Any], seed: 
 
 
 def price(tariff: Tariff, size: int, seed: int, folder: Path, workers: Workers, on_progress: Listener) -> Priced:
+    if not tariff.calculator or tariff.is_batch:
+        raise InputError(
+            "This tariff has no calculator that answers at once. Benchmark a labelled file, with --target."
+        )
     levels = some_policies(tariff.domain, size, seed)
     with _run(folder, tariff, "answers", {}, 0) as run:
-        runner = Runner(run, None, lambda calls: on_progress(Progress("asking the calculator", calls, None)), workers)
-        return Priced(tariff.name, tariff, Answers(levels, runner.buy(levels, "verification")))
+        runner = runner_for(
+            run, None, lambda calls: on_progress(Progress("asking the calculator", calls, None)), workers
+        )
+        outputs = runner.buy(levels, "verification")
+    priced = np.isfinite(outputs).all(axis=1)
+    return Priced(tariff.name, tariff, Answers(levels[priced], outputs[priced]))
 
 
 def in_the_loop(

@@ -23,6 +23,8 @@ class Fault(IntEnum):
     UNREADABLE = 2
     AMBIGUOUS = 3
     OUTSIDE = 4
+    NO_DATE = 5
+    AMBIGUOUS_DATE = 6
 
 
 class Converted(NamedTuple):
@@ -68,10 +70,10 @@ class Converter:
         if _is_numeric(column.type):
             values = _native(column).astype(np.float64)
             return Converted(values, _faults(~np.isfinite(values), Fault.UNREADABLE, np.isnan(values)))
-        words, places = _distinct(column)
+        words, places = distinct_words(column)
         values, ambiguous = self._read(words, np.isfinite, hint)
         faults = np.select(
-            [_empty(words), ambiguous, ~np.isfinite(values)], [Fault.EMPTY, Fault.AMBIGUOUS, Fault.UNREADABLE]
+            [is_empty(words), ambiguous, ~np.isfinite(values)], [Fault.EMPTY, Fault.AMBIGUOUS, Fault.UNREADABLE]
         )
         return Converted(values[places], faults.astype(np.int8)[places] if faults.any() else None)
 
@@ -83,7 +85,7 @@ class Converter:
                 levels,
                 _faults(levels < 0, Fault.OUTSIDE, np.isnan(values)) if levels.min(initial=0) < 0 else None,
             )
-        words, places = _distinct(column)
+        words, places = distinct_words(column)
         levels = np.full(len(words), -1)
         faults = np.full(len(words), Fault.OUTSIDE, dtype=np.int8)
         if not spec.is_text:
@@ -92,11 +94,16 @@ class Converter:
             faults[np.isnan(values) & (not spec.listed)] = Fault.UNREADABLE
             faults[ambiguous] = Fault.AMBIGUOUS
         if spec.listed:
-            spelled = np.array([spec.spellings.get(fold(word), -1) for word in words.to_pylist()], dtype=np.int64)
+            spelled = np.array([_spelled(spec, fold(word)) for word in words.to_pylist()], dtype=np.int64)
             levels = np.where(spelled >= 0, spelled, levels)
-        faults[_empty(words)] = Fault.EMPTY
+        faults[is_empty(words)] = Fault.EMPTY
         faults[levels >= 0] = Fault.NONE
         return Converted(levels[places], faults[places] if faults.any() else None)
+
+
+def _spelled(spec: Input, word: str) -> int:
+    """An apostrophe in front is how a CSV file keeps a word such as -A from being run by a spreadsheet."""
+    return spec.spellings.get(word, spec.spellings.get(word.removeprefix("'"), -1))
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -109,13 +116,13 @@ def _native(column: pa.ChunkedArray) -> NDArray[Any]:
     return np.asarray(column.to_numpy())
 
 
-def _distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+def distinct_words(column: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     """The distinct cells as trimmed text, and each row's place among them."""
     encoded = column.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
     return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
 
 
-def _empty(words: pa.Array) -> Bools:
+def is_empty(words: pa.Array) -> Bools:
     return np.asarray(pc.equal(words, "").to_numpy(zero_copy_only=False))
 
 
@@ -129,6 +136,10 @@ def explain_fault(name: str, spec: Input | None, fault: Fault) -> str:
     if fault == Fault.OUTSIDE and spec:
         kind = "a whole number" if spec.stride == 1 and not spec.decimals else f"in steps of {spec.stride}"
         return f"{name} is not {kind} from {spec.show(0)} to {spec.show(spec.size - 1)}"
+    if fault == Fault.NO_DATE:
+        return f"{name} is not a date with a four-digit year, such as 1966-11-02 or 02.11.1966"
+    if fault == Fault.AMBIGUOUS_DATE:
+        return f"{name} could have the day or the month first; write it like 1966-11-02 or 02.11.1966"
     if fault == Fault.AMBIGUOUS:
         return f"{name} could hold a decimal mark or a thousands mark; say which with --decimal"
     return f"{name} is {'empty' if fault == Fault.EMPTY else 'not a number'}"

@@ -1,18 +1,20 @@
 """A table's rows as policies of a tariff. Each row is either inside the domain, or refused with a reason."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gpmigrate.arrays import Floats, Ints
+from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.errors import InputError
 from gpmigrate.files.cells import Converted, Converter, Fault, explain_fault
+from gpmigrate.files.dates import DateReader, number_of, years_between
 from gpmigrate.files.reading import Source, Table
 from gpmigrate.tariff import Input, Output, Tariff
-from gpmigrate.tariff.columns import fold
+from gpmigrate.tariff.columns import Years, fold
 
 
 class Batch(NamedTuple):
@@ -21,6 +23,7 @@ class Batch(NamedTuple):
     reasons: Ints  # for each row: 0 if accepted, else the place of its reason in `Policies.reasons`
     levels: Ints  # of the accepted rows
     truth: Floats  # of the accepted rows; NaN for outputs that were not read
+    blank: Bools  # of the accepted rows: whether an output's cell is empty
 
     @property
     def last_row(self) -> int:
@@ -31,39 +34,67 @@ class Batch(NamedTuple):
         return self.first_row + np.flatnonzero(self.reasons == 0)
 
 
+def place_of(table: Table, name: str, column: str | None = None) -> int | None:
+    found = [i for i, heading in enumerate(table.columns) if fold(heading) in (fold(name), fold(column or name))]
+    if len(found) > 1:
+        raise InputError(f"{table.name} has {len(found)} columns for {name}. Remove or rename all but one.")
+    return found[0] if found else None
+
+
+def _date_columns(years: Years) -> list[str]:
+    return [years.start, years.end] if isinstance(years.end, str) else [years.start]
+
+
 class Policies:
-    def __init__(self, source: Source, tariff: Tariff, decimal: str | None, *, with_outputs: bool) -> None:
+    """A row is refused for a fault in any cell that is read, except for the `tolerated` faults of outputs."""
+
+    def __init__(
+        self,
+        source: Source,
+        tariff: Tariff,
+        decimal: str | None,
+        *,
+        with_outputs: bool,
+        tolerated: Collection[Fault] = (),
+    ) -> None:
         if decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark '{decimal}' is unknown. Use --decimal . or --decimal ,")
-        self._tariff, self.decimal = tariff, decimal
+        self._tariff, self.decimal, self._tolerated = tariff, decimal, tolerated
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
         specs: dict[str, Input | Output] = {**inputs, **(tariff.outputs if with_outputs else {})}
-        self.table = Table(source, [*specs, *(spec.column for spec in specs.values() if spec.column)])
-        self._places: dict[str, int] = {}
-        for name, spec in specs.items():
-            found = [i for i, c in enumerate(self.table.columns) if fold(c) in (fold(name), fold(spec.column or name))]
-            if len(found) > 1:
-                raise InputError(
-                    f"{self.table.name} has {len(found)} columns for {name}. Remove or rename all but one."
-                )
-            if found:
-                self._places[name] = found[0]
-        self.require(list(inputs))
+        dates = [name for spec in inputs.values() if spec.years for name in _date_columns(spec.years)]
+        self.table = Table(source, [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)])
+        places = {name: place_of(self.table, name, spec.column) for name, spec in specs.items()}
+        self._places = {name: place for name, place in places.items() if place is not None}
+        self._derived: dict[str, Years] = {}
+        self._dates: dict[str, int] = {}
+        for name, spec in inputs.items():
+            if spec.years and name not in self._places:
+                found = {column: place_of(self.table, column) for column in _date_columns(spec.years)}
+                if None not in found.values():
+                    self._derived[name] = spec.years
+                    self._dates |= {column: place or 0 for column, place in found.items()}
+        self.require([name for name in inputs if name not in self._derived])
         self.missing_outputs = [name for name in tariff.outputs if name not in self._places]
-        self.reasons = ["ok"]
+        self.reasons, self._counting = ["ok"], Lock()  # the next batch is read in another thread
         self.rows_read = self.rows_refused = 0
         self.refusals: dict[str, tuple[int, int]] = {}  # by reason: how many rows, and the first of them
 
     def require(self, names: list[str]) -> None:
         if missing := [name for name in names if name not in self._places]:
+            specs = dict(zip(self._tariff.domain.names, self._tariff.domain.inputs, strict=True))
+            for i, name in enumerate(missing):
+                if name in specs and (years := specs[name].years):
+                    missing[i] += f" (or {' and '.join(_date_columns(years))})"
             raise InputError(
                 f"{self.table.name} has no column {', '.join(missing)}; it has {', '.join(self.table.columns[:30])}. "
                 'Rename the columns, or name them in the tariff file with column = "...".'
             )
 
     def _code(self, reason: str) -> int:
-        if reason not in self.reasons:
-            self.reasons.append(reason)
+        with self._counting:
+            if reason not in self.reasons:
+                self.reasons.append(reason)
         return self.reasons.index(reason)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -78,37 +109,67 @@ class Policies:
     def _batches(self) -> Iterator[Batch]:
         self.rows_read, self.rows_refused, self.refusals = 0, 0, {}
         converters = {name: Converter(self.decimal) for name in self._places}
+        read_dates = DateReader()
         for table in self.table:
             try:
-                batch = self._convert(table, converters)
+                batch = self._convert(table, converters, read_dates)
             except pa.ArrowException as error:
                 raise InputError(
                     f"Cannot read {self.table.name}: {error}. Give numbers or text in its columns."
                 ) from None
             self.rows_read += len(table)
-            self.rows_refused += len(table) - len(batch.levels)
-            refused = np.flatnonzero(batch.reasons > 0)
-            codes = np.unique(batch.reasons[refused], return_index=True, return_counts=True)
-            for code, first, count in zip(*codes, strict=True):
-                so_far, row = self.refusals.get(self.reasons[code], (0, batch.first_row + int(refused[first])))
-                self.refusals[self.reasons[code]] = so_far + int(count), row
+            self._count(batch.first_row, batch.reasons)
             yield batch
 
-    def _convert(self, table: pa.Table, converters: dict[str, Converter]) -> Batch:
+    def _count(self, first_row: int, reasons: Ints) -> None:
+        refused = np.flatnonzero(reasons)
+        with self._counting:
+            self.rows_refused += len(refused)
+            for code, first, count in zip(
+                *np.unique(reasons[refused], return_index=True, return_counts=True), strict=True
+            ):
+                so_far, row = self.refusals.get(self.reasons[code], (0, first_row + int(refused[first])))
+                self.refusals[self.reasons[code]] = so_far + int(count), row
+
+    def refuse(self, batch: Batch, which: Bools, reason: str) -> Batch:
+        """The batch without some of its accepted rows."""
+        if not which.any():
+            return batch
+        added = np.zeros_like(batch.reasons)
+        added[np.flatnonzero(batch.reasons == 0)[which]] = self._code(reason)
+        self._count(batch.first_row, added)
+        levels, truth, blank = batch.levels[~which], batch.truth[~which], batch.blank[~which]
+        return batch._replace(reasons=batch.reasons + added, levels=levels, truth=truth, blank=blank)
+
+    def _convert(self, table: pa.Table, converters: dict[str, Converter], read_dates: DateReader) -> Batch:
         domain = self._tariff.domain
         reasons = np.zeros(len(table), dtype=np.int64)
+        if ragged := [row - self.rows_read for row in self.table.ragged if 0 <= row - self.rows_read < len(table)]:
+            reasons[ragged] = self._code(
+                f"does not have the header's {len(table.columns)} cells; check its separators and quotes"
+            )
 
-        def checked(name: str, spec: Input | None, cells: Converted) -> np.ndarray:
+        def checked(name: str, spec: Input | None, cells: Converted, tolerated: Collection[Fault] = ()) -> np.ndarray:
             if cells.faults is not None:
-                for fault in np.unique(cells.faults[cells.faults > 0]):
-                    reasons[(cells.faults == fault) & (reasons == 0)] = self._code(
-                        explain_fault(name, spec, Fault(fault))
-                    )
+                for fault in map(Fault, np.setdiff1d(cells.faults[cells.faults > 0], list(tolerated))):
+                    reason = explain_fault(name, spec, fault)
+                    if fault == Fault.EMPTY and self.table.sheet is not None:
+                        reason += ", or holds an error or a formula that was never calculated"
+                    reasons[(cells.faults == fault) & (reasons == 0)] = self._code(reason)
             return cells.values
 
+        dates = read_dates([table[place] for place in self._dates.values()])
+        days = {name: checked(name, None, cells) for name, cells in zip(self._dates, dates, strict=True)}
         levels = np.empty((len(table), len(domain.names)), dtype=np.int64, order="F")
         for i, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
-            levels[:, i] = checked(name, spec, converters[name].levels(table[self._places[name]], spec))
+            if years := self._derived.get(name):
+                end = days[years.end] if isinstance(years.end, str) else np.array(number_of(years.end))
+                column = pa.chunked_array([years_between(days[years.start], end, years.rule)])
+                levels[:, i] = checked(
+                    f"{name}, from {years.start} to {years.end},", spec, Converter(".").levels(column, spec)
+                )
+            else:
+                levels[:, i] = checked(name, spec, converters[name].levels(table[self._places[name]], spec))
         if reasons.any():
             levels[reasons > 0] = 0
         for constraint in domain.constraints:
@@ -118,11 +179,14 @@ class Policies:
         marks = set().union(*(converter.marks for converter in converters.values()))
         hint = marks.pop() if len(marks) == 1 else "." if self.table.separator in (",", None) else None
         truth = np.full((len(table), len(self._tariff.outputs)), np.nan)
+        blank = np.zeros(len(table), dtype=bool)
         for i, name in enumerate(self._tariff.outputs):
             if name in self._places:
-                truth[:, i] = checked(name, None, converters[name].numbers(table[self._places[name]], hint))
+                cells = converters[name].numbers(table[self._places[name]], hint)
+                truth[:, i] = checked(name, None, cells, self._tolerated)
+                blank |= cells.faults == Fault.EMPTY
         accepted = reasons == 0 if reasons.any() else slice(None)
-        return Batch(table, self.rows_read + 1, reasons, levels[accepted], truth[accepted])
+        return Batch(table, self.rows_read + 1, reasons, levels[accepted], truth[accepted], blank[accepted])
 
     def refusal_summary(self) -> list[dict[str, object]]:
         return [{"reason": reason, "rows": count, "first_row": row} for reason, (count, row) in self.refusals.items()]

@@ -1,19 +1,24 @@
-"""Opens a CSV file, a Parquet file or a data frame as a stream of Arrow tables."""
+"""Opens a CSV, xlsx or Parquet file, or a data frame, as a stream of Arrow tables."""
 
 import csv
 import hashlib
 import re
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
+from gpmigrate.arrays import Bools
 from gpmigrate.errors import InputError
 from gpmigrate.storage import file_sha256
 from gpmigrate.tariff.columns import fold
@@ -21,14 +26,14 @@ from gpmigrate.tariff.columns import fold
 Source = str | Path | pd.DataFrame
 
 BATCH_ROWS = 262_144
-PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
+PARQUET, TEXT, WORKBOOK = (".parquet", ".pq"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 4_000_000
 _HEADER_LINES = 50
 
 
 def is_table(source: Source) -> bool:
-    return isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in PARQUET + TEXT
+    return isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in PARQUET + TEXT + WORKBOOK
 
 
 class Table:
@@ -38,20 +43,28 @@ class Table:
         self._source = source
         self.separator: str | None = None
         self.rows: int | None = None  # where the file says so
+        self.ragged: set[int] = set()  # the rows, from 0, that do not have one cell for each column
+        self.sheet: pa.Table | None = None
+        wanted = set(map(fold, expected))
         if isinstance(source, pd.DataFrame):
             self.name, self.columns, self.rows = "the data frame", list(map(str, source.columns)), len(source)
             return
         self._path, self.name = Path(source), str(source)
-        if self._path.suffix.lower() not in PARQUET + TEXT:
+        if not is_table(source):
             raise InputError(
-                f"Cannot read {source}: its name must end in .csv, .tsv, .txt or .parquet. Save it as one."
+                f"Cannot read {source}: its name must end in .csv, .tsv, .txt, .xlsx or .parquet. Save it as one."
             )
         with self._reading():
             if self._path.suffix.lower() in PARQUET:
                 with pq.ParquetFile(self._path) as file:
                     self.columns, self.rows = file.schema_arrow.names, file.metadata.num_rows
+            elif self._path.suffix.lower() in WORKBOOK:
+                from gpmigrate.files.workbook import read_sheet
+
+                self.sheet = read_sheet(self._path, lambda row: len(wanted & set(map(fold, row))))
+                self.columns, self.rows = self.sheet.column_names, len(self.sheet)
             else:
-                self._find_header({fold(name) for name in expected})
+                self._find_header(wanted)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -75,7 +88,7 @@ class Table:
         hits = [len(expected & set(map(fold, re.split(f'["{_SEPARATORS}]', line)))) for line in lines]
         self._encoding, self._skipped = text.encoding, hits.index(max(hits)) + 1
         header = lines[self._skipped - 1]
-        self.separator = max(_SEPARATORS, key=header.count)
+        self.separator = max(_SEPARATORS, key=header.count) if set(header) & set(_SEPARATORS) else "\t"
         self.columns = next(csv.reader([header], delimiter=self.separator), [])
 
     def sha256(self) -> str:
@@ -91,6 +104,8 @@ class Table:
                 for start in range(0, len(self._source) or 1, BATCH_ROWS):
                     part = self._source.iloc[start : start + BATCH_ROWS]
                     yield pa.table([_arrow(column) for _, column in part.items()], names=self.columns)
+            elif self.sheet is not None:
+                yield from (self.sheet.slice(start, BATCH_ROWS) for start in range(0, len(self.sheet) or 1, BATCH_ROWS))
             elif self.separator:
                 yield from self._text_batches()
             else:
@@ -99,25 +114,62 @@ class Table:
                     yield from (pa.table(batch) for batch in file.iter_batches(BATCH_ROWS))
 
     def _text_batches(self) -> Iterator[pa.Table]:
+        self.ragged = set()
         names = [str(place) for place in range(len(self.columns))]
         yield pa.table([pa.array([], pa.string())] * len(names), names=self.columns)
         with self._path.open(encoding=self._encoding) as file:
             if not any(line.strip() for number, line in enumerate(file) if number >= self._skipped):
                 return
+        misfits: deque[Any] = deque()
         reader = pacsv.open_csv(
             self._path,
-            pacsv.ReadOptions(skip_rows=self._skipped, column_names=names, encoding=self._encoding, block_size=1 << 22),
+            pacsv.ReadOptions(
+                skip_rows=self._skipped,
+                column_names=names,
+                encoding=self._encoding,
+                block_size=1 << 22,
+                use_threads=False,
+            ),
             pacsv.ParseOptions(
                 delimiter=self.separator,
                 newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(f" \x1a{_SEPARATORS}") else "skip",
+                ignore_empty_lines=False,  # so that a misfit's number says where it belongs
+                invalid_row_handler=lambda row: misfits.append(row) or "skip",  # type: ignore[func-returns-value]
             ),
             pacsv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
+        number, given = self._skipped + 1, 0
         with reader:
-            for batch in reader:
-                joined = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*batch.columns, ""))
-                yield pa.table(batch).filter(pc.not_equal(joined, "")).rename_columns(self.columns)
+            for batch in chain(map(pa.table, reader), [reader.schema.empty_table()]):
+                own: list[Any] = []
+                while misfits and misfits[0].number <= number + len(batch) + len(own):
+                    own.append(misfits.popleft())
+                table, is_ragged = self._with_misfits(batch, {row.number - number: row.text for row in own})
+                number += len(table)
+                joined = pc.utf8_trim(pc.binary_join_element_wise(*table.columns, ""), " \t\x1a\xa0")
+                if pc.any(pc.match_substring(joined, "\n")).as_py():  # a quote left open swallows the rows after it
+                    row = f"\n([^\n]*[{self.separator}]){{{max(len(names) - 1, 2)}}}"
+                    is_ragged |= np.asarray(pc.match_substring_regex(joined, row))
+                is_kept = np.asarray(pc.not_equal(joined, ""))
+                self.ragged.update((given + np.flatnonzero(is_ragged[is_kept])).tolist())
+                given += int(is_kept.sum())
+                yield (table if is_kept.all() else table.filter(is_kept)).rename_columns(self.columns)
+
+    def _with_misfits(self, batch: pa.Table, misfits: dict[int, str]) -> tuple[pa.Table, Bools]:
+        """Puts rows with too few or too many cells back in their places. Spare empty cells at the end do no harm."""
+        is_ragged = np.zeros(len(batch) + len(misfits), dtype=bool)
+        if not misfits:
+            return batch, is_ragged
+        width, rows = (
+            len(self.columns),
+            [next(csv.reader([text], delimiter=self.separator or ","), []) for text in misfits.values()],
+        )
+        is_ragged[list(misfits)] = [bool("".join([*row[width:], *self.columns[len(row) :]]).strip()) for row in rows]
+        added = pa.table(
+            list(map(list, zip(*((row + [""] * width)[:width] for row in rows), strict=True))), schema=batch.schema
+        )
+        places = np.concatenate([np.setdiff1d(np.arange(len(is_ragged)), list(misfits)), list(misfits)])
+        return pa.concat_tables([batch, added]).take(np.argsort(places)), is_ragged
 
 
 def _arrow(column: "pd.Series[float]") -> pa.Array:

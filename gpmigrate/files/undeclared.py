@@ -36,6 +36,10 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         batches.append(batch)
         if sum(map(len, batches)) >= enough_rows:
             break
+    if table.ragged:
+        raise InputError(
+            f"Row {min(table.ragged) + 1} of {table.name} does not have the header's {len(names)} cells. Correct it."
+        )
     columns = Columns(sum(map(len, batches)), {}, {})
     if not columns.rows:
         raise InputError(f"{table.name} has no rows below its header. Name a file that has some.")

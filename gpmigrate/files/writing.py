@@ -1,43 +1,56 @@
-"""Streams Arrow tables to a CSV or Parquet file, which appears whole or not at all."""
+"""Streams Arrow tables to a CSV, xlsx or Parquet file, which appears whole or not at all."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
+from gpmigrate.arrays import Bools, Floats
 from gpmigrate.errors import InputError
-from gpmigrate.files.reading import PARQUET, TEXT
-from gpmigrate.storage import replacing
+from gpmigrate.files.reading import PARQUET, TEXT, Source
+from gpmigrate.storage import check_destination, replacing
+from gpmigrate.tariff.columns import fold
+
+_SHEET_ROWS = 1_048_576
 
 
-def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in PARQUET + TEXT:
-        raise InputError(f"Cannot write {path}: its name must end in .csv, .tsv, .txt or .parquet.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+def check_table_destination(path: Path, source: Source | None = None) -> None:
+    check_destination(path, (*TEXT, ".xlsx", *PARQUET))
+    if isinstance(source, str | Path) and path.exists() and Path(source).exists() and path.samefile(source):
+        raise InputError(f"{path} is the input file. Name another file with --out.")
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Writing one table overlaps with making the next. The first, which may be empty, sets the columns."""
+    suffix, writer, pending = path.suffix.lower(), None, None
+
+    def write(table: pa.Table) -> None:
+        nonlocal writer, pending
+        table = _for_spreadsheets(table) if suffix in TEXT else table
+        writer = writer or stack.enter_context(_open(temporary, suffix, table.schema))
+        _wait(pending)
+        pending = background.submit(writer.write_table, table) if len(table) else None
+
+    with replacing(path) as temporary, ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        try:
+            yield write
+            _wait(pending)
+        except pa.ArrowException as error:
+            raise InputError(f"Cannot write {path}: {error}. Try another format.") from None
 
 
 def write_tables(path: Path, tables: Iterable[pa.Table]) -> None:
-    """Writing one table overlaps with making the next."""
-    is_parquet = path.suffix.lower() in PARQUET
-    with replacing(path) as temporary, ExitStack() as stack:
-        writer, pending = None, None
-        try:
-            for table in tables if is_parquet else map(_for_spreadsheets, tables):
-                if writer is None:
-                    writer = stack.enter_context(_open(temporary, path.suffix.lower(), table.schema))
-                    background = stack.enter_context(ThreadPoolExecutor(1))
-                _wait(pending)
-                pending = background.submit(writer.write_table, table) if len(table) else None
-            _wait(pending)
-        except pa.ArrowException as error:
-            raise InputError(f"Cannot write {path}: {error}. Try the other format, CSV or Parquet.") from None
+    with table_writer(path) as write:
+        for table in tables:
+            write(table)
 
 
 def _wait(pending: "Future[None] | None") -> None:
@@ -45,11 +58,57 @@ def _wait(pending: "Future[None] | None") -> None:
         pending.result()
 
 
+class _Sheet(AbstractContextManager["_Sheet"]):
+    """Text is written as text, and never as a formula or a link."""
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        import xlsxwriter
+
+        options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True, "use_zip64": True}
+        self._book = xlsxwriter.Workbook(path, options | {"default_date_format": "yyyy-mm-dd"})
+        self._sheet, self._rows = self._book.add_worksheet(), 1
+        self._sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        self._sheet.freeze_panes(1, 0)
+        self._sheet.set_column(0, len(names) - 1, 16)
+        self._sheet.write_row(0, 0, names, self._book.add_format({"bold": True}))
+
+    def write_table(self, table: pa.Table) -> None:
+        if self._rows + len(table) > _SHEET_ROWS:
+            raise InputError(
+                f"A sheet holds {_SHEET_ROWS - 1:,} rows, and there are more. Write CSV or Parquet instead."
+            )
+        for row in zip(*(_for_a_sheet(column).to_pylist() for column in table.columns), strict=True):
+            for place, cell in enumerate(row):
+                self._sheet.write(self._rows, place, cell)
+            self._rows += 1
+
+    def __exit__(self, *_: object) -> None:
+        from xlsxwriter.exceptions import FileCreateError
+
+        try:
+            self._book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+
+
+def _for_a_sheet(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A sheet keeps 15 digits of a number, which would change a long contract number."""
+    kind = cells.type
+    is_long = pa.types.is_integer(kind) and (pc.max(pc.abs(cells)).as_py() or 0) >= 10**15
+    return (
+        cells
+        if (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) and not is_long
+        else cells.cast(pa.large_string())
+    )
+
+
 def _open(path: Path, suffix: str, schema: pa.Schema) -> Any:
     if suffix in PARQUET:
         # Predictions and amounts hardly repeat, so a dictionary of them would only cost time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
         return pq.ParquetWriter(path, schema, use_dictionary=repeating, write_statistics=False)
+    if suffix not in TEXT:
+        return _Sheet(path, schema.names)
     return pacsv.CSVWriter(path, schema, write_options=pacsv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ","))
 
 
@@ -69,3 +128,28 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
         return cells if is_plain else _as_text(cells.cast(pa.large_string()))
 
     return pa.table(list(map(column, table.columns)), names=_as_text(pa.array(table.column_names)).to_pylist())
+
+
+def stepping_aside(names: list[Any], new: list[str]) -> list[Any]:
+    """An input column that has a new column's name, such as `status`, becomes `status_input`."""
+    taken, wanted, result = set(map(fold, [*names, *new])), set(map(fold, new)), []
+    for name in names:
+        if fold(name) in wanted:
+            while fold(name) in taken:
+                name = f"{name}_input"
+            taken.add(fold(name))
+        result.append(name)
+    return result
+
+
+def beside(table: pa.Table, new: dict[str, pa.Array]) -> pa.Table:
+    return pa.table([*table.columns, *new.values()], names=[*stepping_aside(table.column_names, list(new)), *new])
+
+
+def with_gaps(values: Floats, is_accepted: Bools) -> pa.Array:
+    """A column for all rows, from the values of the accepted ones."""
+    if len(values) == len(is_accepted):
+        return pa.array(values)
+    spread = np.zeros(len(is_accepted))
+    spread[is_accepted] = values
+    return pa.array(spread, mask=~is_accepted)

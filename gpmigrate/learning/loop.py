@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, among, without
-from gpmigrate.calculators.runner import Runner
+from gpmigrate.calculators.choice import runner_for
 from gpmigrate.certification.domain import DomainCertifier
 from gpmigrate.certification.records import Certificate, Scope
 from gpmigrate.errors import InputError
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
-from gpmigrate.learning.survey import challenges, findings_of, first_design, jump_probes, open_probes
+from gpmigrate.learning.survey import challenges, findings_of, first_design, first_night, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.predictor import Predictor
@@ -25,7 +25,7 @@ from gpmigrate.workers import HERE, Workers
 _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_ANSWERS = 5
 _LEAST_BATCH = 30
-_LARGEST_BATCH = 1_500
+_LARGEST_BATCH, _LARGEST_NIGHT = 1_500, 3_000
 _SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
 _LARGEST = 1e30  # JSON has no infinity
 
@@ -44,7 +44,7 @@ class Loop:
         self._workers = workers
         self._run, self._tariff, self._ledger, self._device = run, run.tariff, run.ledger, device
         self._axes, self._limit, self._on_progress = Axes(run.tariff), limit, on_progress
-        self.runner = Runner(run, limit, lambda _: self._report("asking the calculator"), workers)
+        self.runner = runner_for(run, limit, lambda _: self._report("asking the calculator"), workers)
         stored = run.model()
         self._predictor = Predictor.load(run, device) if stored else None
         self._notes = Notes.model_validate(stored.notes if stored else {})
@@ -66,15 +66,17 @@ class Loop:
 
     def _ask(self, levels: Ints) -> None:
         """Earlier proposals go first: they are what an interrupted run was waiting for."""
-        self._ledger.propose(self.runner.unpaid(levels)[: self.runner.left], "learning")
-        self.runner.buy(self._ledger.waiting()[: self.runner.left], "learning")
+        wanted = self.runner.unpaid(np.vstack([self._ledger.waiting(), levels]))
+        self.runner.buy(wanted[: self.runner.left], "learning", or_fewer=True)
 
     def start(self) -> None:
         """Buy the first design and the survey, unless rows were given, and fit the first model."""
         if self._predictor:
             return
         if self._run.setup.data_sha256 is None and not self._ledger.calls().learning:
-            self._ask(first_design(self._tariff.domain, self._rng(_Stream.DESIGN, 0)))
+            self.runner.open(self.runner.left)
+            design = first_night if self.runner.in_few_rounds else first_design
+            self._ask(design(self._axes, self._rng(_Stream.DESIGN, 0)))
             self._scan()
             self._ask_while(self._open_probes)
         if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
@@ -90,8 +92,10 @@ class Loop:
 
     def _ask_while(self, wanted: Callable[[Answers], Ints]) -> None:
         """A survey's calls depend on each other's answers, and need no model in between."""
-        while (room := min(self.runner.left, _MAX_SURVEY - self.runner.spent)) > 0:
-            if not len(probes := wanted(self._ledger.answers())):
+        while not self.runner.in_few_rounds and (room := min(self.runner.left, _MAX_SURVEY - self.runner.spent)) > 0:
+            if not len((known := self._ledger.answers()).levels) or not len(
+                probes := self.runner.unpaid(wanted(known))
+            ):
                 return
             self._ask(probes[:room])
 
@@ -155,6 +159,7 @@ class Loop:
         recent = np.array(self._notes.surprise_levels, dtype=np.int64).reshape(-1, paid.shape[1])
         surprises = Surprises.of(self._tariff, *trained, model.leave_one_out())
         surprises = surprises.joined(Surprises(recent, np.array(self._notes.surprise_sizes)))
+        paid = np.vstack([paid, self._ledger.rejections().levels])
         return Situation(model, self._axes, paid, surprises, self._rng(stream, len(paid)), least)
 
     def hunt(self, count: int) -> Ints:
@@ -169,7 +174,10 @@ class Loop:
         self.start()
         if (certificate := self.certifier().existing("exhaustive", "sampled")) and certificate.certified:
             return certificate
-        if len(self._notes.rounds) == 1 and not self._interrupted_attempt():
+        if self.runner.left:
+            scope = self._interrupted_attempt() or self.certifier().affordable(self.runner.left)
+            self.runner.open(self.runner.left - (self.certifier().cost(scope) if scope else 0))
+        if not self._interrupted_attempt():
             self._scan()  # a start from labelled rows, or on a small budget, has not made it
         nothing = np.zeros((0, len(self._tariff.domain.names)), dtype=np.int64)
         while True:
@@ -186,6 +194,10 @@ class Loop:
             margin = _SAMPLING_MARGIN if scope == "sampled" else 1
             is_promising = self._notes.batch_error is not None and self._notes.batch_error <= margin
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
+            if (rejected := len(self._ledger.rejections().levels)) and (
+                is_promising or rejected > self._ledger.answered() / 10
+            ):
+                return None  # no certificate can pass, and the model's doubts lead straight to more rejections
             if scope and is_due and not certifier.known_misses():
                 if certificate := certifier.attempt(scope, self.hunt, end_early=True):
                     return certificate
@@ -212,10 +224,13 @@ class Loop:
         growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else min(0.08 + answers / 20_000, 0.2)
         count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_BATCH, most)
         least = count if is_promising else max(_LEAST_BATCH, answers // 14)
+        if self.runner.in_few_rounds:
+            count = least = min(max(count, answers // 2 if self._notes.batch_error else answers), _LARGEST_NIGHT, most)
         now, known = self._situation(_Stream.BATCH, least), self._ledger.answers()
         worst = now.surprises.levels[np.argsort(-now.surprises.sizes)[:2]]
         found = findings_of(self._axes, *known)
         retests = challenges(self._tariff.domain, found, worst, now.rng)
-        probes = np.vstack([retests, open_probes(self._axes, *known, found, now.rng)])
+        scans = jump_probes(self._axes, *known) if self.runner.in_few_rounds else retests[:0]
+        probes = np.vstack([scans, retests, open_probes(self._axes, *known, found, now.rng)])
         probes = without(probes, now.paid)[: count // 4]
         return np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])

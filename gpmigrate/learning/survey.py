@@ -3,20 +3,31 @@
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
-from gpmigrate.surrogates.findings import Findings, find, informative
+from gpmigrate.surrogates.findings import CONFIRMATIONS, Findings, find, informative
 from gpmigrate.surrogates.jumps import scan, scanned_line
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
 
 _TRIES = 60
+_PAIRS_A_NIGHT = 60
 
 
-def first_design(domain: Domain, rng: np.random.Generator) -> Ints:
-    size = min(40 + 40 * int((domain.sizes > 1).sum()), 600)
+def first_design(axes: Axes, rng: np.random.Generator, times: int = 1) -> Ints:
+    domain = axes.tariff.domain
+    size = times * min(40 + 40 * int((domain.sizes > 1).sum()), 600)
     if domain.count <= size:
         return rng.permutation(domain.enumerate())
     edges = distinct(domain.edges(size // 4, rng))
     return rng.permutation(distinct(np.vstack([edges, domain.sample(5 * size, rng)]))[:size])
+
+
+def first_night(axes: Axes, rng: np.random.Generator) -> Ints:
+    """Where a round takes a night: a larger design, and the survey's probes without waiting for each other."""
+    design = first_design(axes, rng, times=3)
+    moves: list[Weights] = [((column, 1),) for column in axes.varying]
+    moves += [axis.weights for axis in axes.pairs[:_PAIRS_A_NIGHT]]
+    probes = [moved(axes.tariff.domain, design, move, rng)[: 2 * CONFIRMATIONS] for move in moves]
+    return distinct(np.vstack([design, *probes]))
 
 
 def findings_of(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:

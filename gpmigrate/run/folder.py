@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,12 +14,14 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from gpmigrate.errors import InputError
+from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run.ledger import Ledger
+from gpmigrate.run.seal import unsealed
 from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.tariff import Tariff, parse_tariff
 from gpmigrate.tariff.file import names_file
 
-FORMAT = 1
+FORMAT = 2
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -56,7 +59,7 @@ class Setup(BaseModel):
     @property
     def identity(self) -> dict[str, Any]:
         """The setup without its paths: a file may move, as long as its content stays."""
-        return self.model_dump(exclude={"tariff_paths"}) | {"parameters": self.parameters_sha256}
+        return self.model_dump(exclude={"tariff_paths", "format"}) | {"parameters": self.parameters_sha256}
 
     @property
     def parameters_sha256(self) -> str:
@@ -132,6 +135,7 @@ class Run:
     @staticmethod
     @contextmanager
     def lock(path: Path, *, create: bool = False) -> Iterator[None]:
+        """Whoever writes to a run holds this."""
         if create:
             path.mkdir(parents=True, exist_ok=True)
         try:
@@ -139,7 +143,23 @@ class Run:
         except Timeout:
             raise InputError(f"Another gpmigrate process is working on {path}. Wait for it to finish.") from None
         with lock:
-            yield
+            for leftover in [*path.glob(".*.part"), *path.glob("*/.*.part")]:
+                leftover.unlink()
+            if Run.exists(path):
+                Run(path)._migrate()
+            with unsealed(path):
+                yield
+
+    def _migrate(self) -> None:
+        """Format 2 added tables to the ledger."""
+        if self.setup.format < FORMAT and (self.path / "ledger.sqlite").exists():
+            self.ledger.create()
+            self.write("run.json", self.setup.model_copy(update={"format": FORMAT}))
+
+    @property
+    def option(self) -> str:
+        """What a suggested command needs to mean this run."""
+        return "" if self.path == DEFAULT_RUN else f" --run {shlex.quote(str(self.path))}"
 
     @cached_property
     def tariff(self) -> Tariff:

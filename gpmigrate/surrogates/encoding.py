@@ -25,8 +25,3 @@ def feature_names(domain: Domain) -> list[str]:
     inputs = zip(domain.names, domain.inputs, strict=True)
     groups = [[f"{name} {value}" for value in spec.listed] if is_one_hot(spec) else [name] for name, spec in inputs]
     return [name for group in groups for name in group]
-
-
-def spread_evenly(count: int, most: int) -> Ints:
-    """At most `most` of the row numbers below `count`."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

@@ -7,6 +7,7 @@ library's defaults (a noise floor, iterative solves above 800 points, clamped va
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import gpytorch
 import numpy as np
@@ -14,14 +15,22 @@ import torch
 from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
 from torch import Tensor
 
-from gpmigrate.arrays import Floats
+from gpmigrate.arrays import Floats, spread_evenly
 from gpmigrate.surrogates.clock import seconds_left
-from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.linalg import cholesky, gram
 
 MAX_ROWS = 10_000  # 800 MB for the kernel matrix
 _LEAST_NOISE = 1e-13  # of the signal variance
 _CHUNK_CELLS = 4_000_000
+
+
+class _PreciseRBF(RBFKernel):  # type: ignore[misc]
+    """The library expands the square, which is quick but loses digits that a noise-free GP's huge weights magnify."""
+
+    def covar_dist(self, x1: Tensor, x2: Tensor, diag: bool = False, **options: Any) -> Tensor:
+        if diag or torch.is_grad_enabled():
+            return super().covar_dist(x1, x2, diag=diag, **options)  # type: ignore[no-any-return]
+        return torch.cdist(x1, x2, compute_mode="donot_use_mm_for_euclid_dist").square_()
 
 
 class ExactGP:
@@ -31,10 +40,10 @@ class ExactGP:
         self.device, self._max_rows = device, max_rows
         with device:
             positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
-            terms = [RBFKernel(ard_num_dims=width, lengthscale_constraint=positive)]
+            terms = [_PreciseRBF(ard_num_dims=width, lengthscale_constraint=positive)]
             for feature in rough:
                 ridge = MaternKernel(nu=1.5, active_dims=[feature], lengthscale_constraint=positive)
-                terms.append(ridge * RBFKernel(ard_num_dims=width, lengthscale_constraint=positive))
+                terms.append(ridge * _PreciseRBF(ard_num_dims=width, lengthscale_constraint=positive))
             scaled = [ScaleKernel(term, outputscale_constraint=positive) for term in terms]
             self.kernel = gpytorch.kernels.AdditiveKernel(*scaled).double()
             self.log_noise = torch.tensor(-6.0, dtype=torch.float64)
@@ -50,7 +59,7 @@ class ExactGP:
         return torch.as_tensor(spread_evenly(len(self.x), most), device=self.device)
 
     @property
-    def _support(self) -> Tensor:
+    def support(self) -> Tensor:
         return self.x if len(self.x) <= self._max_rows else self.x[self._spread(self._max_rows)]
 
     def _between(self, a: Tensor, b: Tensor) -> Tensor:
@@ -101,18 +110,18 @@ class ExactGP:
     @cached_property
     @torch.no_grad()
     def factor(self) -> Tensor:
-        return self._factor(self._between(self._support, self._support))
+        return self._factor(self._between(self.support, self.support))
 
     def _chunks(self, features: Floats) -> Sequence[Tensor]:
         return torch.split(self._tensor(features), max(1, _CHUNK_CELLS // len(self.x)))
 
     @torch.no_grad()
     def predict(self, features: Floats) -> Floats:
-        means = torch.cat([self._between(part, self._support) @ self.weights for part in self._chunks(features)])
+        means = torch.cat([self._between(part, self.support) @ self.weights for part in self._chunks(features)])
         return (means * self.moments[1] + self.moments[0]).cpu().numpy()
 
     def _explained(self, x: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self.factor, self._between(self._support, x), upper=False)  # type: ignore[no-any-return]
+        return torch.linalg.solve_triangular(self.factor, self._between(self.support, x), upper=False)  # type: ignore[no-any-return]
 
     @torch.no_grad()
     def variance(self, features: Floats) -> Floats:

@@ -3,18 +3,35 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints
-from gpmigrate.run import Run
+from gpmigrate.run import Run, Setup
+from gpmigrate.run.folder import StoredModel
 from gpmigrate.surrogates.registry import create
+from gpmigrate.tariff import Tariff
 
 if TYPE_CHECKING:
     from gpmigrate.surrogates.base import Surrogate
 
 _CHUNK = 32_768  # intermediate arrays stay in the processor's cache
+
+
+class Packed(NamedTuple):
+    """A run's model as plain data, for a worker that cannot see the run folder."""
+
+    setup: Setup
+    tariff: Tariff
+    stored: StoredModel
+    weights: bytes
+    device: str
+
+    @staticmethod
+    def of(run: Run, device: str) -> "Packed":
+        stored = run.require_model()
+        return Packed(run.setup, run.tariff, stored, run.read_weights(stored), device)
 
 
 @dataclass(frozen=True)
@@ -38,14 +55,16 @@ class Predictor:
 
     @staticmethod
     def load(run: Run, device: str) -> "Predictor":
-        stored = run.require_model()
-        weights = run.read_weights(stored)
+        return Predictor.unpack(Packed.of(run, device))
 
+    @staticmethod
+    def unpack(packed: "Packed") -> "Predictor":
         import torch
         from safetensors.numpy import load
 
-        model = Predictor.untrained(run, device, stored.tuned)
-        model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(weights).items()})
+        setup, stored = packed.setup, packed.stored
+        model = create(setup.model, packed.tariff, stored.tuned | setup.hyperparameters, setup.seed, packed.device)
+        model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(packed.weights).items()})
         return Predictor(model, stored.sha256, stored.tuned)
 
     @contextmanager

@@ -1,9 +1,10 @@
 """The inputs and outputs that a tariff file declares."""
 
 import unicodedata
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,14 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
+class Years(Section):
+    """Whole years between two dates, each a column of the user's files. The second may be a fixed date."""
+
+    start: str = Field(alias="from")
+    end: str | date = Field(alias="to")
+    rule: Literal["last", "nearest"] = "last"  # which birthday or anniversary counts
+
+
 class Input(Section):
     """A list of values, or a range of numbers in equal steps."""
 
@@ -40,9 +49,12 @@ class Input(Section):
     step: int | float | None = None
     aliases: dict[str, Value] = {}
     column: str | None = None
+    years: Years | None = None  # for files that have no column for this input
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.years and self.is_text:
+            raise ValueError("years gives a number, so the values cannot be text; remove one")
         if self.values is None:
             self._check_range()
         elif (self.min, self.max, self.step) != (None, None, None):

@@ -52,12 +52,12 @@ class Expression:
         self.columns = sorted({step.first for step in self._steps if step.operation == "input"})
 
     def __call__(self, levels: Ints) -> Floats:
-        result = self._run(
-            lambda column: self._inputs[column].numbers(levels[:, column]),
-            lambda number: number,
-            lambda operation: OPERATIONS[operation].on_points,
-        )
+        result = self.evaluate(lambda column: self._inputs[column].numbers(levels[:, column]))
         return np.broadcast_to(result, len(levels))
+
+    def evaluate(self, read: Callable[[int], Any]) -> Any:
+        """`read` gives an input's numbers, as anything that NumPy's functions work on."""
+        return self._run(read, lambda number: number, lambda operation: OPERATIONS[operation].on_points)
 
     def bounds(self, low: Ints, high: Ints) -> Interval:
         """Limits that hold for every policy of each box."""

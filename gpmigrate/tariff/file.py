@@ -14,7 +14,8 @@ from pydantic import Field, JsonValue, ValidationError
 
 from gpmigrate.arrays import Floats
 from gpmigrate.errors import InputError, suggest
-from gpmigrate.tariff.columns import Input, Output, Section, fold
+from gpmigrate.tariff.calculator import CalculatorSection
+from gpmigrate.tariff.columns import Input, Output, Section, Years, fold
 from gpmigrate.tariff.domain import Domain
 from gpmigrate.tariff.expressions import Expression
 
@@ -23,14 +24,10 @@ MAX_INPUTS = 40
 LOCAL_FILE = Path("tariff.toml")
 
 
-class _Calculator(Section):
-    python: str = Field(pattern=r"^.+:[^:/\\]+$")
-
-
 class _File(Section):
     name: str = "tariff"
     constraints: list[str] = Field(default_factory=list)
-    calculator: _Calculator | None = None
+    calculator: CalculatorSection | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     inputs: dict[str, Input] = Field(min_length=1, max_length=MAX_INPUTS)
     outputs: dict[str, Output] = Field(min_length=1)
@@ -47,12 +44,16 @@ class Tariff:
     domain: Domain
     outputs: dict[str, Output]
     hints: dict[str, Expression]
-    calculator: str | None
+    calculator: CalculatorSection | None
     parameters: dict[str, Any]
 
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.calculator and self.calculator.batch)
 
     def require_calculator(self) -> None:
         if not self.calculator:
@@ -124,6 +125,8 @@ def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any
             raise InputError(f"'{key}' is not under [parameters]. {suggest(key, file.parameters)}")
         if isinstance(file.parameters[key], int | float) and isinstance(value, str):
             raise InputError(f"{key} must be a number such as {file.parameters[key]}, not '{value}'.")
+        if value != file.parameters[key] and file.calculator and not file.calculator.takes(key):
+            raise InputError(f"the calculator never sees '{key}'. A command takes it as an argument: \"{{{key}}}\".")
     return Tariff(
         name=file.name,
         text=text,
@@ -131,7 +134,7 @@ def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any
         domain=Domain(file.inputs, file.constraints),
         outputs=file.outputs,
         hints={name: Expression(hint, file.inputs, condition=False) for name, hint in file.axes.items()},
-        calculator=file.calculator.python if file.calculator else None,
+        calculator=file.calculator,
         parameters={**file.parameters, **(overrides or {})},
     )
 
@@ -142,15 +145,20 @@ def _explain(error: ValidationError) -> str:
     path = [str(part) for part in problem["loc"][:3]]
     place = ".".join(path)
     if problem["type"] == "extra_forbidden":
-        sections: dict[str, type[Section]] = {"inputs": Input, "outputs": Output, "calculator": _Calculator}
-        section = sections[path[0]] if len(path) > 1 else _File
-        return f"unknown key '{place}'. {suggest(path[-1], section.model_fields)}"
+        sections: dict[str, type[Section]] = {"inputs": Input, "outputs": Output, "calculator": CalculatorSection}
+        path = list(map(str, problem["loc"]))
+        place, section = ".".join(path), Years if len(path) > 3 else sections[path[0]] if len(path) > 1 else _File
+        return (
+            f"unknown key '{place}'. {suggest(path[-1], (f.alias or key for key, f in section.model_fields.items()))}"
+        )
     if len(path) == 2 and path[1] in ("constraints", "name") and problem["type"] == "model_type":
         return f"'{path[1]}' stands under [{path[0]}]. Move it to the top of the file, above every section."
     if problem["type"] == "missing":
         return f"'{place}' is missing. Add it; `gpmigrate init` writes an example."
     if problem["type"] == "string_pattern_mismatch":
         return f'{place} must name a file or module and a function, such as "legacy.py:price".'
+    if place == "calculator.command" and problem["type"] == "list_type":
+        return f'{place} must list the program and each argument, such as ["./legacy", "--batch"].'
     if problem["type"] == "model_type":
         return f"{place} must be a table of keys in braces; `gpmigrate init` writes an example."
     return f"{place}: {problem['msg'].removeprefix('Value error, ')}."

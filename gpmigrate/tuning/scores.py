@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from gpmigrate.arrays import spread_evenly
 from gpmigrate.run import Answers
 from gpmigrate.storage import replacing
 from gpmigrate.surrogates.base import Surrogate
 from gpmigrate.surrogates.clock import time_limit
-from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.registry import create
 from gpmigrate.tariff import Tariff

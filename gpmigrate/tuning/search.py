@@ -13,8 +13,8 @@ import optuna
 from optuna.trial import TrialState
 from sklearn.model_selection import KFold
 
+from gpmigrate.arrays import spread_evenly
 from gpmigrate.run import Answers
-from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.registry import model_type
 from gpmigrate.tuning.scores import Job, Scorer, Scores
 

@@ -174,18 +174,18 @@ class Ratio:
         return self.expansion.evidence - self._log_stretch
 
     @cached_property
-    def _tables(self) -> Tables:
+    def tables(self) -> Tables:
         return Tables(self.basis, self.expansion.weights)
 
     def _parts(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The rate, exp(M) / Q, Q and O."""
-        numerator, denominator, loading, offset = self._tables(rows)
+        numerator, denominator, loading, offset = self.tables(rows)
         denominator = denominator.clamp(min=1e-6)
         multiplier = loading.clamp(-30, 30).exp() / denominator
         return numerator * multiplier, multiplier, denominator, offset
 
     @cached_property
-    def _limits(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         """A denominator can near zero far from all answers; the rate is kept near the range seen."""
         least, greatest = (float(end) for end in self._parts(self.sample.rows)[0].aminmax())
         return least - (greatest - least) / 2, greatest + (greatest - least) / 2
@@ -193,7 +193,7 @@ class Ratio:
     def predict(self, rows: Rows) -> tuple[Floats, Floats]:
         """The output, and its rate: the part that multiplies the amount."""
         rate, _, _, offset = self._parts(rows)
-        rate = rate.clamp(*self._limits)
+        rate = rate.clamp(*self.limits)
         rates = (rate.exp() if self.form.log else rate).cpu().numpy()
         return offset.cpu().numpy() * self.scale + rates * self.slope_in_rate(rows), rates
 
@@ -219,7 +219,7 @@ class Ratio:
         """R with covariance R.T @ R, from the model linearised in its weights."""
         rate, multiplier, denominator, offset = self._parts(rows)
         amounts = self.basis.tensor(amounts_of(self.basis, self.form.amount, rows))
-        amounts = amounts * rate.clamp(*self._limits).exp() if self.form.log else amounts
+        amounts = amounts * rate.clamp(*self.limits).exp() if self.form.log else amounts
         slopes = [
             amounts * multiplier,
             -amounts * rate / denominator,

@@ -23,13 +23,13 @@ class Auto:
 
     def __init__(self, tariff: Tariff, settings: AutoSettings, seed: int, device: torch.device) -> None:
         self.tariff, self.device, self._seed = tariff, device, seed
-        self._axes = Axes(tariff)
-        self._models = [OutputModel(self._axes, index, settings, device) for index in range(len(tariff.outputs))]
+        self.axes = Axes(tariff)
+        self.outputs = [OutputModel(self.axes, index, settings, device) for index in range(len(tariff.outputs))]
         self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
 
     @property
     def is_tabulated(self) -> bool:
-        return not any(model.smooth and model.smooth.fallback for model in self._models)
+        return not any(model.smooth and model.smooth.fallback for model in self.outputs)
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         self.trained, self._answers = levels, answers
@@ -39,14 +39,14 @@ class Auto:
 
     def _fit(self, levels: Ints, answers: Floats, final: bool) -> None:
         known = Known(levels, {}, {})
-        for model in self._models:
+        for model in self.outputs:
             model.survey(levels, answers)
             links = {
                 earlier.index: earlier.smooth.rough_axes()[:3]
-                for earlier in self._models[: model.index]
+                for earlier in self.outputs[: model.index]
                 if earlier.smooth and self._may_build_on(model, earlier)
             }
-            with time_limit(seconds_left() / (len(self._models) - model.index)):
+            with time_limit(seconds_left() / (len(self.outputs) - model.index)):
                 model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
             model.predict(known)
 
@@ -60,7 +60,7 @@ class Auto:
 
     def _known(self, levels: Ints) -> Known:
         known = Known(levels, {}, {})
-        for model in self._models:
+        for model in self.outputs:
             model.predict(known)
         return known
 
@@ -73,15 +73,15 @@ class Auto:
             moved = Known(known.levels, dict(known.outputs), dict(known.rates))
             step = 1e-7 * (np.abs(known.outputs[parent]) + 1e-3 * self._answers[:, parent].std() + 1e-100)
             moved.outputs[parent] = known.outputs[parent] + step
-            if (smooth := self._models[parent].smooth) and smooth.ratio:
+            if (smooth := self.outputs[parent].smooth) and smooth.ratio:
                 moved.rates[parent] = known.rates[parent] + step / (smooth.ratio.slope_in_rate(known.rows) + 1e-30)
             model.predict(moved)
             yield parent, (moved.outputs[model.index] - known.outputs[model.index]) / step
 
     def variance(self, levels: Ints) -> Floats:
         known = self._known(levels)
-        variances = np.zeros((len(levels), len(self._models)))
-        for model, variance in zip(self._models, variances.T, strict=True):
+        variances = np.zeros((len(levels), len(self.outputs)))
+        for model, variance in zip(self.outputs, variances.T, strict=True):
             served, variance[:] = model.uncertainty(known)
             if model.smooth and len(served):
                 variance[served] += model.smooth.chosen.variance(known.rows.take(served))
@@ -91,8 +91,8 @@ class Auto:
 
     def misfit(self, levels: Ints) -> Floats:
         known = self._known(levels)
-        misfits = np.zeros((len(levels), len(self._models)))
-        for model, misfit in zip(self._models, misfits.T, strict=True):
+        misfits = np.zeros((len(levels), len(self.outputs)))
+        for model, misfit in zip(self.outputs, misfits.T, strict=True):
             if model.smooth and len(served := model.uncertainty(known)[0]):
                 misfit[served] = model.smooth.chosen.misfit(known.rows.take(served))
         return misfits
@@ -100,7 +100,7 @@ class Auto:
     def covariances(self, levels: Ints) -> list[Tensor]:
         known = self._known(levels)
         covariances: list[Tensor] = []
-        for model in self._models:
+        for model in self.outputs:
             served, doubt = model.uncertainty(known)
             covariance = torch.diag(torch.as_tensor(doubt, device=self.device))
             if model.smooth and len(served):
@@ -116,7 +116,7 @@ class Auto:
         known = self._known(self.trained)
         mean = np.array(list(known.outputs.values())).T
         variance = np.zeros_like(mean)
-        for model in self._models:
+        for model in self.outputs:
             if model.smooth:
                 served = np.isin(model.trained, model.uncertainty(known)[0])
                 for into, part in zip((mean, variance), model.smooth.chosen.leave_one_out(), strict=True):
@@ -127,13 +127,13 @@ class Auto:
 
     def explain(self) -> dict[str, list[str]]:
         return {
-            name: Description(self._axes, self._models, i).statements() for i, name in enumerate(self.tariff.outputs)
+            name: Description(self.axes, self.outputs, i).statements() for i, name in enumerate(self.tariff.outputs)
         }
 
     def save(self) -> State:
         outputs = []
         tensors = {"levels": torch.from_numpy(self.trained), "answers": torch.from_numpy(self._answers)}
-        for model in self._models:
+        for model in self.outputs:
             data, own = model.save()
             outputs.append(data)
             tensors |= nest(str(model.index), own)
@@ -142,6 +142,6 @@ class Auto:
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained, self._answers = tensors["levels"].numpy(), tensors["answers"].numpy()
         known = Known(self.trained, {}, {})
-        for model, own in zip(self._models, data["outputs"], strict=True):
+        for model, own in zip(self.outputs, data["outputs"], strict=True):
             model.load(known, self._answers, own, unnest(str(model.index), tensors))
             model.predict(known)

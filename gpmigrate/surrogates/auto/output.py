@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, Ints
+from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.surrogates.auto.basis import Basis, Rows
 from gpmigrate.surrogates.auto.fitted import Sample
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces, fitting
@@ -16,7 +16,6 @@ from gpmigrate.surrogates.auto.plans import Links, Plans
 from gpmigrate.surrogates.auto.regimes import Regimes
 from gpmigrate.surrogates.auto.smooth import AutoSettings, Smooth
 from gpmigrate.surrogates.base import State
-from gpmigrate.surrogates.encoding import spread_evenly
 from gpmigrate.surrogates.findings import Findings, find
 from gpmigrate.tariff.axes import Axes
 

@@ -25,7 +25,7 @@ class Structured:
 
         self._basis, self.sample, self.amount, self.log, self.rough = basis, sample, amount, log, rough
         width = self._features(sample.rows).shape[1]
-        self._gp = ExactGP(width, range(width - len(rough), width), basis.device)
+        self.gp = ExactGP(width, range(width - len(rough), width), basis.device)
 
     def _features(self, rows: Rows) -> Floats:
         tariff = self._basis.axes.tariff
@@ -36,7 +36,7 @@ class Structured:
     def fit(self, sample: Sample, steps: int) -> None:
         self.sample = sample
         rates = sample.y / amounts_of(self._basis, self.amount, sample.rows)
-        self._gp.fit(self._features(sample.rows), np.log(rates) if self.log else rates, steps, _TUNING_ROWS)
+        self.gp.fit(self._features(sample.rows), np.log(rates) if self.log else rates, steps, _TUNING_ROWS)
 
     def _outputs(self, rows: Rows, means: Floats) -> tuple[Floats, Floats]:
         """The outputs for the GP's means, and their slopes in those."""
@@ -45,23 +45,23 @@ class Structured:
         return outputs, outputs if self.log else amounts
 
     def _at(self, rows: Rows) -> tuple[Floats, Floats]:
-        return self._outputs(rows, self._gp.predict(self._features(rows)))
+        return self._outputs(rows, self.gp.predict(self._features(rows)))
 
     def predict(self, rows: Rows) -> tuple[Floats, None]:
         return self._at(rows)[0], None
 
     def variance(self, rows: Rows) -> Floats:
-        return self._gp.variance(self._features(rows)) * self._at(rows)[1] ** 2
+        return self.gp.variance(self._features(rows)) * self._at(rows)[1] ** 2
 
     def misfit(self, rows: Rows) -> Floats:
-        return self._gp.noise * self._at(rows)[1] ** 2
+        return self.gp.noise * self._at(rows)[1] ** 2
 
     def covariance(self, rows: Rows) -> Tensor:
         slopes = self._basis.tensor(self._at(rows)[1])
-        return self._gp.covariance(self._features(rows)) * torch.outer(slopes, slopes)
+        return self.gp.covariance(self._features(rows)) * torch.outer(slopes, slopes)
 
     def leave_one_out(self) -> Estimate:
-        means, variance = self._gp.leave_one_out()
+        means, variance = self.gp.leave_one_out()
         outputs, slopes = self._outputs(self.sample.rows, means)
         return Estimate(outputs, variance * slopes**2)
 
@@ -70,10 +70,10 @@ class Structured:
             "amount": self.amount,
             "log": self.log,
             "rough": [a.to_json() for a in self.rough],
-        }, self._gp.save()
+        }, self.gp.save()
 
     @staticmethod
     def load(basis: Basis, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> "Structured":
         model = Structured(basis, sample, data["amount"], data["log"], [Axis.from_json(a) for a in data["rough"]])
-        model._gp.load(tensors)
+        model.gp.load(tensors)
         return model

@@ -31,7 +31,7 @@ class Tables:
             numbers = frozenset(number for number, _ in block.bands)
             homes = (key for key in groups if key[0] == block.side and numbers <= key[1])
             groups[next(homes, (block.side, numbers))].append(block)
-        self._tables = [
+        self.parts = [
             self._collapse(side, sorted(numbers), {block: weights[block] for block in blocks})
             for (side, numbers), blocks in groups.items()
         ]
@@ -63,8 +63,8 @@ class Tables:
         """P, Q, M and O, as [side, policy]."""
         basis = self._basis
         sums = torch.zeros(len(Side), len(rows.levels), dtype=torch.float64, device=basis.device)
-        cells = {n: basis.cells(n, rows) for n in {n for table in self._tables for n in table.inside}}
-        for table in self._tables:
+        cells = {n: basis.cells(n, rows) for n in {n for table in self.parts for n in table.inside}}
+        for table in self.parts:
             values = table.values
             if table.inside:
                 index = cells[table.inside[0]]

@@ -37,29 +37,29 @@ class PlainGP:
         self.tariff, self.device, self._settings = tariff, device, settings
         self.trained = np.zeros((0, len(tariff.domain.names)), dtype=np.int64)
         width = encode(tariff.domain, self.trained).shape[1]
-        self._models = [ExactGP(width, (), device, settings.max_rows) for _ in tariff.outputs]
+        self.outputs = [ExactGP(width, (), device, settings.max_rows) for _ in tariff.outputs]
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         settings = self._settings
         steps = max(1, settings.steps // 3) if len(self.trained) else settings.steps
         self.trained = levels
-        for model, values in zip(self._models, answers.T, strict=True):
+        for model, values in zip(self.outputs, answers.T, strict=True):
             model.fit(encode(self.tariff.domain, levels), values, steps, settings.tuning_rows)
 
     def predict(self, levels: Ints) -> Floats:
-        return np.column_stack([model.predict(encode(self.tariff.domain, levels)) for model in self._models])
+        return np.column_stack([model.predict(encode(self.tariff.domain, levels)) for model in self.outputs])
 
     def variance(self, levels: Ints) -> Floats:
-        return np.column_stack([model.variance(encode(self.tariff.domain, levels)) for model in self._models])
+        return np.column_stack([model.variance(encode(self.tariff.domain, levels)) for model in self.outputs])
 
     def misfit(self, levels: Ints) -> Floats:
-        return np.tile([model.noise for model in self._models], (len(levels), 1))
+        return np.tile([model.noise for model in self.outputs], (len(levels), 1))
 
     def covariances(self, levels: Ints) -> list[Tensor]:
-        return [model.covariance(encode(self.tariff.domain, levels)) for model in self._models]
+        return [model.covariance(encode(self.tariff.domain, levels)) for model in self.outputs]
 
     def leave_one_out(self) -> Estimate:
-        means, variances = zip(*(model.leave_one_out() for model in self._models), strict=True)
+        means, variances = zip(*(model.leave_one_out() for model in self.outputs), strict=True)
         return Estimate(np.column_stack(means), np.column_stack(variances))
 
     def explain(self) -> dict[str, list[str]]:
@@ -68,11 +68,11 @@ class PlainGP:
 
     def save(self) -> State:
         tensors = {"levels": torch.from_numpy(self.trained)}
-        for output, model in enumerate(self._models):
+        for output, model in enumerate(self.outputs):
             tensors |= nest(str(output), model.save())
         return {}, tensors
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained = tensors["levels"].numpy()
-        for output, model in enumerate(self._models):
+        for output, model in enumerate(self.outputs):
             model.load(unnest(str(output), tensors))

@@ -1,0 +1,78 @@
+"""The verbs that hand a run over. They load no calculator, and run nothing that the folder holds."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from gpmigrate.certification.records import Attempts
+from gpmigrate.errors import InputError, require_extra
+from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.run import Run
+from gpmigrate.run.seal import SEAL, broken_seal
+from gpmigrate.storage import check_destination
+
+if TYPE_CHECKING:
+    from gpmigrate.certification.exports import Export
+
+
+class Verification(BaseModel):
+    """`verified` says that the files are unchanged and the certificates true. One may truly have failed."""
+
+    verified: bool
+    certified: bool
+    faults: list[str]
+    certificates: list[dict[str, Any]]
+
+
+def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verification:
+    """Check every file's hash, and recompute the model's certificates from their evidence."""
+    path, checked = Path(run), list[dict[str, Any]]()
+    is_sealed = (path / SEAL).exists()
+    if not is_sealed:
+        Run(path)
+
+    from gpmigrate.certification.audit import faults_of
+    from gpmigrate.surrogates.predictor import Predictor
+    from gpmigrate.surrogates.registry import resolve_device
+
+    resolve_device(device)
+    faults = broken_seal(path) if is_sealed or Run(path).setup.format > 1 else []
+    try:
+        if not faults:
+            folder = Run(path)
+            predictor = Predictor.load(folder, device)
+            for attempt, certificate in Attempts(folder).standing(predictor.sha256):
+                faults += (f"{attempt.file} {fault}." for fault in faults_of(folder, predictor, attempt, certificate))
+                checked.append(certificate.model_dump(include={"file", "scope", "verdict", "checked", "statement"}))
+            if not checked:
+                faults.append(f"The model has no certificate to verify. Run `gpmigrate certify{folder.option}`.")
+    except InputError as error:
+        faults.append(str(error))
+    is_certified = not faults and any(found["verdict"] == "certified" for found in checked)
+    return Verification(verified=not faults, certified=is_certified, faults=faults, certificates=checked)
+
+
+def report(
+    out: str | Path, *, run: str | Path = DEFAULT_RUN, axes: tuple[str, ...] | list[str] = (), device: str = "auto"
+) -> Path:
+    """Write one offline page for an auditor. `axes` names the two inputs of its maps."""
+    folder = Run(Path(run))
+    check_destination(Path(out), (".html", ".htm"))
+
+    from gpmigrate.api.state import status
+    from gpmigrate.reporting.page import write_report
+
+    write_report(folder, Path(out), status(run).model_dump(), verify(run, device=device).faults, list(axes), device)
+    return Path(out)
+
+
+def export(out: str | Path, *, run: str | Path = DEFAULT_RUN, device: str = "auto") -> "Export":
+    """Write the model as an ONNX graph, once that has been checked against the evidence."""
+    folder = Run(Path(run))
+    check_destination(Path(out), (".onnx",))
+    require_extra("onnx", "export")
+
+    from gpmigrate.exporting.checking import export_checked
+
+    return export_checked(folder, Path(out), device)

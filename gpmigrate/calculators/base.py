@@ -1,0 +1,38 @@
+"""What every calculator offers, and what it may say."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.errors import CalculatorError
+from gpmigrate.tariff import Tariff
+
+
+class ChunkError(CalculatorError):
+    """The calculator failed on a chunk. Some of its policies may be at fault, or a passing mishap."""
+
+
+class Reply(NamedTuple):
+    outputs: Floats  # [policy, output]; not finite where the calculator rejects the policy
+    seconds: float
+
+
+class Calculator(Protocol):
+    retries: int  # for a policy on which it fails
+
+    def __init__(self, tariff: Tariff) -> None:
+        """Raises InputError if it cannot be run at all."""
+
+    def __call__(self, levels: Ints) -> Floats:
+        """Raises ChunkError, or CalculatorError where its answer has a form that no retry would mend."""
+
+
+def no_number(tariff: Tariff, outputs: Floats) -> str:
+    """Why one policy's answer is a rejection."""
+    return f"gave no finite number for {list(tariff.outputs)[int(np.isfinite(outputs).argmin())]}"
+
+
+def agree(tariff: Tariff, one: Floats, other: Floats) -> np.ndarray:
+    """Whether two answers for each policy are the same, up to noise that no tolerance would notice."""
+    return np.asarray((np.abs(one - other) <= 0.01 * tariff.units(other)).all(axis=1))

@@ -1,0 +1,163 @@
+"""The runner for a calculator that answers at once: chunks, workers, retries, and the policies at fault."""
+
+import math
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from functools import cached_property
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints, spread_evenly
+from gpmigrate.calculators.base import ChunkError, Reply, agree, no_number
+from gpmigrate.calculators.kinds import Request, answer, prepare
+from gpmigrate.calculators.chunks import Pace, Queue
+from gpmigrate.calculators.runner import RECHECKS, Runner
+from gpmigrate.errors import CalculatorError, InputError
+from gpmigrate.run import Run
+from gpmigrate.storage import file_sha256
+from gpmigrate.workers import Workers
+
+_FIRST_PATIENCE, _PATIENCE, _PROVEN_PATIENCE = 8, 24, 2_000  # failures in a row before the calculator is doubted
+_KEPT = "Every earlier answer is kept: fix the cause, then repeat the command."
+
+
+class LiveRunner(Runner):
+    def __init__(self, run: Run, limit: int | None, on_progress: Callable[[int], None], workers: Workers) -> None:
+        super().__init__(run, limit)
+        self._on_progress, self._workers, self._session = on_progress, workers, uuid.uuid4().hex
+        self._pace, self._patience = Pace(), _FIRST_PATIENCE
+        self._is_open = self._has_bought = False
+        self._streak: list[Ints] = []  # the policies rejected since the last answer
+        self._failures, self._last_failure = 0, ""
+
+    def _request(self, levels: Ints) -> Request:
+        return Request(self._session, self._tariff, levels)
+
+    @cached_property
+    def _retries(self) -> int:
+        """Finding them out loads the calculator. One that cannot load must not be charged for."""
+        run = self._run
+        run.tariff.require_calculator()
+        for key, expected in run.setup.parameter_files.items():
+            path = run.tariff.folder / run.setup.parameters[key]
+            if not path.is_file() or file_sha256(path) != expected:
+                raise InputError(
+                    f"{path} is missing or has changed since the run began. Restore it, or start a new run."
+                )
+        try:
+            return max(
+                self._workers.in_order(prepare, [self._request(np.zeros(0, dtype=np.int64))] * self._workers.count)
+            )
+        except BrokenExecutor:
+            raise CalculatorError(
+                "A worker process died while it loaded the calculator. Try it without --workers."
+            ) from None
+
+    def _purchase(self, levels: Ints, *, is_new: bool) -> None:
+        retries, queue = self._retries, Queue(levels)
+        fatal: list[BaseException] = []
+
+        def is_doubted() -> bool:
+            return self._failures >= self._patience * (1 + retries)
+
+        def requests() -> Iterator[Request]:
+            while queue and self.left and not fatal and not is_doubted():
+                chunk = queue.take(self._pace.size, self._workers.count)[: self.left]
+                self._ledger.charge(chunk)
+                self.spent += len(chunk)
+                yield self._request(chunk)
+
+        while queue and self.left:
+            for (*_, chunk), future in self._workers.completed(answer, requests(), once=True):
+                if (error := future.exception()) is None:
+                    self._store(chunk, future.result(), retries)
+                    queue.note_success()
+                elif isinstance(error, ChunkError | BrokenExecutor):
+                    is_lost = isinstance(error, BrokenExecutor)  # which may have been another chunk's doing
+                    self._note_failure(chunk, reason := "ended its worker process" if is_lost else str(error), 1)
+                    if not queue.retry(chunk, max(retries, 2 * is_lost)):
+                        self._reject(chunk, [reason])
+                    self._pace.slow_down(len(chunk))
+                else:
+                    fatal.append(self._explained(error, chunk))
+                self._on_progress(self.spent)
+            if fatal:
+                raise fatal[0]
+            if is_doubted():
+                self._prove_alive()
+
+    def _explained(self, error: BaseException, chunk: Ints) -> BaseException:
+        asked = f"It was asked for {len(chunk):,} policies, the first of them: {self._tariff.domain.show(chunk[0])}."
+        return error if isinstance(error, InputError) else CalculatorError(f"The calculator {error}. {asked} {_KEPT}")
+
+    def _store(self, chunk: Ints, reply: Reply, retries: int) -> None:
+        usable = np.isfinite(reply.outputs).all(axis=1)
+        self._ledger.record(chunk[usable], reply.outputs[usable])
+        self._pace.observe(len(chunk), reply.seconds)
+        if reasons := [no_number(self._tariff, outputs) for outputs in reply.outputs[~usable]]:
+            self._reject(chunk[~usable], reasons)
+            self._note_failure(chunk, reasons[0], len(reasons) * (1 + retries))
+        if usable.any():
+            self._streak, self._failures, self._has_bought = [], 0, True
+            self._patience = max(self._patience, _PATIENCE)
+
+    def _note_failure(self, chunk: Ints, reason: str, weight: int) -> None:
+        self._failures += weight
+        self._last_failure = f"The calculator {reason}, last for: {self._tariff.domain.show(chunk[0])}."
+
+    def _reject(self, levels: Ints, reasons: list[str]) -> None:
+        self._ledger.reject(levels, reasons)
+        self._streak.append(levels)
+
+    def _prove_alive(self) -> None:
+        """After many failures in a row, a policy that it has answered before shows whether it still works."""
+        known = self._ledger.to_recheck(min(1, self.left) if self._patience < _PROVEN_PATIENCE else 0)
+        outputs = self._ask_once(known.levels, self._ledger.charge_rechecks)
+        if len(outputs) and np.isfinite(outputs).all():
+            self._failures, self._patience = 0, _PROVEN_PATIENCE
+            return
+        for levels in self._streak:
+            self._ledger.forget_rejections(levels)
+        raise CalculatorError(
+            f"{self._last_failure} It has failed on every recent call. If the tariff does not allow such policies, "
+            f"add a constraint. {_KEPT}"
+        )
+
+    def _ask_once(self, levels: Ints, charge: Callable[[Ints], None]) -> Floats:
+        """One counted call, outside any purchase. NaN if the calculator fails."""
+        failed = np.full((len(levels), len(self._tariff.outputs)), np.nan)
+        if not len(levels):
+            return failed
+        _ = self._retries
+        charge(levels)
+        self.spent += len(levels)
+        future = self._workers.submit_once(answer, self._request(levels))
+        return failed if future.exception() else np.asarray(future.result().outputs)
+
+    def _recheck(self, count: int) -> None:
+        known = self._ledger.to_recheck(min(count, self.left))
+        outputs = self._ask_once(known.levels, self._ledger.charge_rechecks)
+        answered = np.isfinite(outputs).all(axis=1)  # a failure says nothing, and the next purchase deals with it
+        same = agree(self._tariff, outputs[answered], known.outputs[answered])
+        self._ledger.record_rechecks(known.levels[answered], outputs[answered], same)
+        if change := self._ledger.changed_answer():
+            raise CalculatorError(change)
+
+    def open(self, spare: int) -> None:
+        if self._is_open:
+            return
+        self._is_open, limit = True, self.spent + spare
+        self._recheck(min(RECHECKS, spare))
+        # A rejection may have been an outage, or the calculator may have been mended since.
+        rejected = self._ledger.rejections().levels
+        for policy in rejected[spread_evenly(len(rejected), min(RECHECKS, limit - self.spent)), None]:
+            if np.isfinite(outputs := self._ask_once(policy, self._ledger.charge)).all():
+                self._ledger.record(policy, outputs)
+                self._ledger.forget_rejections(rejected)
+                return
+
+    def close(self) -> None:
+        self._recheck((RECHECKS - 1) * self._has_bought)
+        self._has_bought = False

@@ -1,0 +1,54 @@
+"""The policies and true values that a certificate rests on. They hold no other column of a user's file."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.certification.records import Attempt, Certificate
+from gpmigrate.errors import InputError
+from gpmigrate.files.reading import Table
+from gpmigrate.files.writing import write_tables
+from gpmigrate.run import Run
+from gpmigrate.storage import file_sha256
+
+
+class Evidence(NamedTuple):
+    levels: Ints
+    truth: Floats
+    rows: Ints | None  # in a portfolio, counted from 1
+
+
+def evidence_table(run: Run, part: Evidence) -> pa.Table:
+    columns = {f"level:{name}": column for name, column in zip(run.tariff.domain.names, part.levels.T, strict=True)}
+    columns |= {f"true:{name}": column for name, column in zip(run.tariff.outputs, part.truth.T, strict=True)}
+    return pa.table(columns if part.rows is None else columns | {"row": part.rows})
+
+
+def evidence_path(run: Run, attempt: Attempt) -> Path:
+    (run.path / attempt.evidence).parent.mkdir(exist_ok=True)
+    return run.path / attempt.evidence
+
+
+def write_evidence(run: Run, attempt: Attempt, parts: Iterable[Evidence]) -> None:
+    write_tables(evidence_path(run, attempt), (evidence_table(run, part) for part in parts))
+
+
+def read_evidence(run: Run, attempt: Attempt, certificate: Certificate) -> Iterator[Evidence]:
+    path, inputs, outputs = run.path / attempt.evidence, len(run.tariff.domain.names), len(run.tariff.outputs)
+    if "evidence" not in certificate.hashes:  # in format 1 the ledger was the only evidence
+        if certificate.portfolio or certificate.hashes["answers"] != run.ledger.sha256():
+            raise InputError(f"{attempt.file} was issued without keeping its evidence. Repeat `gpmigrate certify`.")
+        yield Evidence(*run.ledger.answers(), None)
+        return
+    if not path.is_file() or file_sha256(path) != certificate.hashes["evidence"]:
+        raise InputError(
+            f"{path} is missing or has changed since its certificate was issued. Restore it from a backup."
+        )
+    for table in filter(len, Table(path, ())):
+        columns = [column.to_numpy() for column in table.columns]
+        rows = columns[-1] if len(columns) > inputs + outputs else None
+        yield Evidence(np.array(columns[:inputs]).T, np.array(columns[inputs : inputs + outputs]).T, rows)

@@ -1,0 +1,122 @@
+"""Builds the graph, runs it on the evidence, and writes it only if it agrees with `predict`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.certification.evidence import read_evidence
+from gpmigrate.certification.exports import Export, record_export
+from gpmigrate.certification.records import Attempts
+from gpmigrate.errors import InputError
+from gpmigrate.exporting.auto import auto
+from gpmigrate.exporting.graph import Graph
+from gpmigrate.exporting.kernels import array, exact_gp
+from gpmigrate.exporting.policies import Inputs
+from gpmigrate.learning.progress import Notes
+from gpmigrate.run import Run
+from gpmigrate.run.folder import sha256
+from gpmigrate.storage import replacing
+from gpmigrate.surrogates.auto.model import Auto
+from gpmigrate.surrogates.base import Surrogate
+from gpmigrate.surrogates.models.gp import PlainGP
+from gpmigrate.surrogates.per_output import PerOutput
+from gpmigrate.surrogates.predictor import Predictor
+from gpmigrate.tariff import Tariff
+
+_AGREEMENT = 0.01  # tolerances
+_SHARE_OF_OWN_ERROR = 0.001  # for a model so far from tolerance that float32 trees or a rough solve cannot matter
+_FRESH = 1_000
+_CHUNK = 1_000
+
+
+def _outputs(model: Surrogate, inputs: Inputs) -> list[Any]:
+    if isinstance(model, Auto):
+        return auto(model, inputs)
+    features = inputs.graph.columns(inputs.encoded())
+    if isinstance(model, PlainGP):
+        return [exact_gp(own, features) for own in model.outputs]
+
+    from gpmigrate.exporting.regressors import mean_of
+
+    if not isinstance(model, PerOutput):
+        return mean_of(model, features)  # type: ignore[no-any-return]
+    centre, spread, trend, size = map(array, model.scaling)
+    x = (features - centre) / spread
+    return [trend[0, i] + x @ trend[1:, i] + mean_of(own, x) * size[i] for i, own in enumerate(model.regressors)]
+
+
+class _Runtime:
+    def __init__(self, content: bytes, tariff: Tariff) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        self._tariff = tariff
+
+    def __call__(self, levels: Ints) -> tuple[Floats, Floats]:
+        """The final outputs, and those before rounding."""
+        outputs = self._tariff.outputs
+        names = [*outputs, *(f"{name}_unrounded" if spec.round else name for name, spec in outputs.items())]
+        columns = self._tariff.domain.native(levels)
+        feed = {
+            name: values if values.dtype == object else values.astype(np.float64) for name, values in columns.items()
+        }
+        final, unrounded = np.split(np.column_stack(self._session.run(names, feed)), 2, axis=1)
+        return final, unrounded
+
+
+def _policies(run: Run, predictor: Predictor) -> Iterator[tuple[Ints, Floats | None]]:
+    """Each with the truth that a passed certificate holds the file to."""
+    rng, domain = np.random.default_rng(0), run.tariff.domain
+    yield np.vstack([domain.sample(_FRESH, rng), domain.edges(_FRESH, rng)]), None
+    for attempt, certificate in Attempts(run).standing(predictor.sha256):
+        is_kept = certificate.certified or "evidence" in certificate.hashes
+        for part in read_evidence(run, attempt, certificate) if is_kept else ():
+            yield part.levels, part.truth if certificate.certified else None
+
+
+def export_checked(run: Run, out: Path, device: str) -> Export:
+    predictor, tariff = Predictor.load(run, device), run.tariff
+    passed = [a.file for a, certificate in Attempts(run).standing(predictor.sha256) if certificate.certified]
+    inputs = Inputs(graph := Graph(), tariff)
+    inputs.finish(_outputs(predictor.model, inputs))
+    metadata = {"model_sha256": predictor.sha256, "tariff_sha256": run.setup.tariff_sha256, "model": run.setup.model}
+    content = graph.model(tariff.name, metadata).SerializeToString()
+
+    runtime, checked, deviation = _Runtime(content, tariff), 0, 0.0
+    for levels, truth in _policies(run, predictor):
+        parts = [runtime(levels[start : start + _CHUNK]) for start in range(0, len(levels), _CHUNK)]
+        (final, unrounded), own = map(np.vstack, zip(*parts, strict=True)), predictor.unrounded(levels)
+        deviation = max(deviation, float(np.nan_to_num(np.abs(unrounded - own) / tariff.units(own), nan=np.inf).max()))
+        checked += len(levels)
+        if truth is not None and (misses := (tariff.excess(final, truth) > 1).any(axis=1)).any():
+            raise InputError(
+                f"As ONNX, the model would miss {tariff.domain.show(levels[misses][0])}, which it barely passes. "
+                "Nothing was written. Use `gpmigrate predict`, or start a run with a tighter tolerance."
+            )
+    own_error = 0.0 if passed else Notes.model_validate(run.require_model().notes).rounds[-1].worst
+    if deviation > max(_AGREEMENT, _SHARE_OF_OWN_ERROR * own_error):
+        raise InputError(
+            f"As ONNX, this model would differ from `predict` by {deviation:.2g} tolerances, so nothing was written. "
+            "Its arithmetic is too sensitive to export: use `gpmigrate predict`, or the model auto."
+        )
+    with replacing(out) as temporary:
+        temporary.write_bytes(content)
+    made = Export(
+        file=out.name,
+        sha256=sha256(content),
+        model_sha256=predictor.sha256,
+        certificates=passed,
+        checked=checked,
+        max_deviation_in_tolerances=deviation,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    try:
+        record_export(run, made)
+    except InputError:
+        made.recorded = False
+    return made

@@ -1,0 +1,64 @@
+"""Gathers what the report shows."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gpmigrate.certification.errors import Tally
+from gpmigrate.certification.evidence import Evidence, read_evidence
+from gpmigrate.certification.exports import exports_of
+from gpmigrate.certification.records import Attempts, Certificate
+from gpmigrate.errors import InputError
+from gpmigrate.pages import write_page
+from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes
+from gpmigrate.run import Run
+from gpmigrate.surrogates.predictor import Predictor
+
+
+def _section(
+    predictor: Predictor, evidence: Iterable[Evidence], axes: list[int], certificate: Certificate | None
+) -> dict[str, Any]:
+    """Its figures are worked out anew, and not copied from the certificate."""
+    tariff = predictor.model.tariff
+    tally, charts = Tally(tariff, predictor.model.trained), {name: ErrorCharts(tariff, axes) for name in tariff.outputs}
+    totals = dict.fromkeys(tariff.outputs, 0.0)
+    for levels, truth, rows in evidence:
+        tally.add(levels, predicted := predictor.predict(levels), truth, rows)
+        for name, excess, true in zip(tariff.outputs, tariff.excess(predicted, truth).T, truth.T, strict=True):
+            charts[name].add(levels, excess)
+            totals[name] += true.sum()
+    return {"certificate": certificate, "outputs": tally.outputs, "charts": charts, "totals": totals}
+
+
+def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str], names: list[str], device: str) -> None:
+    axes, predictor = map_axes(run.tariff, names), Predictor.load(run, device)
+    standing = sorted(Attempts(run).standing(predictor.sha256), key=lambda pair: pair[0].scope == "portfolio")
+    sections = []
+    for attempt, certificate in standing:
+        try:
+            sections.append(_section(predictor, read_evidence(run, attempt, certificate), axes, certificate))
+        except InputError as error:
+            faults = list(dict.fromkeys([*faults, str(error)]))
+    if not standing:
+        faults, sections = [], [_section(predictor, [Evidence(*run.ledger.answers(), None)], axes, None)]
+    calls = Map(run.tariff, axes)
+    calls.count(run.ledger.learned().levels)
+    write_page(
+        out,
+        "report.html",
+        status=status,
+        faults=faults,
+        certificates=[certificate for _, certificate in standing],
+        sections=sections,
+        tariff=run.tariff,
+        setup=run.setup,
+        model_sha256=predictor.sha256,
+        calls_map=calls.chart("answers", colorscale="Blues", zmin=0),
+        learning_curve=learning_curve(status["rounds"]),
+        explained=predictor.model.explain(),
+        exports=[export for export in exports_of(run) if export.model_sha256 == predictor.sha256],
+        version=version("gpmigrate"),
+        created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+    )

@@ -1,0 +1,54 @@
+"""The seal lists every file of a run with its SHA-256. It is absent while a command is writing."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpmigrate.errors import InputError
+from gpmigrate.storage import file_sha256, replacing
+
+SEAL = "seal.json"
+_SEALED = ("run.json", "tariff.toml", "ledger.sqlite", "model.json", "model-*", "attempts.json", "certificates/[0-9]*")
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    paths = sorted(path for pattern in _SEALED for path in folder.glob(pattern))
+    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in paths}
+
+
+def _text(hashes: dict[str, str]) -> bytes:
+    return json.dumps(hashes, indent=1).encode()
+
+
+def _read(folder: Path) -> dict[str, str] | None:
+    try:
+        sealed = json.loads((folder / SEAL).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return sealed if isinstance(sealed, dict) else None
+
+
+@contextmanager
+def unsealed(folder: Path) -> Iterator[None]:
+    """A certificate and its evidence are written once, so they keep the hashes that they were first sealed with."""
+    kept = {name: digest for name, digest in (_read(folder) or {}).items() if name.startswith("certificates/")}
+    (folder / SEAL).unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        if (folder / "run.json").exists():
+            # On a full disk the command's own error says more, and `status` points out the missing seal.
+            with suppress(InputError), replacing(folder / SEAL) as temporary:
+                temporary.write_bytes(_text(_hashes(folder) | kept))
+
+
+def broken_seal(folder: Path) -> list[str]:
+    """What has changed since the last command that wrote to the run."""
+    sealed, found = _read(folder), _hashes(folder)
+    if sealed is None:
+        return [f"{SEAL} is missing or damaged. If a command was interrupted, repeat it."]
+    changed = [name for name in sorted(sealed | found) if sealed.get(name) != found.get(name)]
+    if not changed and (folder / SEAL).read_bytes() != _text(sealed):
+        changed = [SEAL]
+    return [f"{name} {'has changed' if name in found or name == SEAL else 'is missing'}." for name in changed]

@@ -1,0 +1,33 @@
+"""The `[calculator]` section of a tariff file."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from gpmigrate.tariff.columns import Section
+
+
+class CalculatorSection(Section):
+    python: str | None = Field(default=None, pattern=r"^.+:[^:/\\]+$")
+    command: list[str] | None = Field(default=None, min_length=1)
+    batch: bool = False
+    timeout: float = Field(default=600.0, gt=0, le=1e6)  # seconds for one chunk
+    retries: int = Field(default=2, ge=0, le=20)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.python) + bool(self.command) + self.batch != 1:
+            raise ValueError("give exactly one of python, command and batch = true")
+        if not self.command and self.model_fields_set & {"timeout", "retries"}:
+            raise ValueError("timeout and retries apply only to a command; remove them")
+        return self
+
+    def takes(self, parameter: str) -> bool:
+        return bool(self.python) or any(f"{{{parameter}}}" in argument for argument in self.command or ())
+
+    def arguments(self, parameters: dict[str, Any]) -> list[str]:
+        """The command, with each {parameter} replaced by its value."""
+        arguments = list(self.command or ())
+        for key, value in parameters.items():
+            arguments = [argument.replace(f"{{{key}}}", str(value)) for argument in arguments]
+        return arguments
