@@ -1,6 +1,9 @@
 """What the benchmark scripts share."""
 
 import argparse
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,22 @@ from gpmigrate.calculators.python import PythonCalculator
 
 ROOT = Path(__file__).resolve().parents[1]
 DAV_TABLES = {"k2204": "dav2008t.csv", "klv": "dav2008t.csv", "r1_08": "dav2004r.csv"}
+# Run from a small process of its own: a child's peak memory starts at its parent's.
+_MEASURE = (
+    "import resource, subprocess, sys; code = subprocess.run(sys.argv[1:]).returncode;"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code > 1 and code != 4 or code < 0)"
+)
+
+
+def command(*arguments, cwd=None):
+    """Runs gpmigrate. Returns the seconds, the peak memory in GB, and what it printed."""
+    started, program = time.perf_counter(), [sys.executable, "-m", "gpmigrate", *map(str, arguments)]
+    ended = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *program], capture_output=True, text=True, cwd=cwd, check=False
+    )
+    assert not ended.returncode, ended.stderr
+    *printed, peak = ended.stdout.splitlines()
+    return time.perf_counter() - started, int(peak) / 1e6, "\n".join(printed)
 
 
 def parser(description):

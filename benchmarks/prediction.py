@@ -1,8 +1,6 @@
 """Times `predict` on a large portfolio, Parquet to Parquet, beside a small VDKL that predicts in memory."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,17 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from common import truth_of
+from common import command, truth_of
 
 import gpmigrate
 from gpmigrate.run import Run
 
 CHUNK = 1_000_000
-# Run in a small process of its own: a child's peak memory starts at its parent's.
-MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 class Vdkl(gpytorch.models.ApproximateGP):
@@ -74,11 +67,9 @@ def main():
         peer = vdkl_rows_a_second(len(tariff.domain.names))
         print(f"VDKL, one output, in memory: {peer:,.0f} rows/s")
 
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "gpmigrate", "predict", source, "--out", out, "--run", options.run]
-        peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
-        rate = rows / (time.perf_counter() - started)
-        print(f"command line, start-up included: {rate:,.0f} rows/s, {rate / peer:.1f} times, peak {peak / 1e6:.2f} GB")
+        seconds, peak, _ = command("predict", source, "--out", out, "--run", options.run)
+        rate = rows / seconds
+        print(f"command line, start-up included: {rate:,.0f} rows/s, {rate / peer:.1f} times, peak {peak:.2f} GB")
 
         started = time.perf_counter()
         gpmigrate.predict_file(source, out, run=options.run)

@@ -13,6 +13,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -67,17 +68,18 @@ HERE = Workers()
 
 
 @contextmanager
-def open_workers(count: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
+def open_workers(count: int = 1, scheduler: str | None = None, preload: str = __name__) -> Iterator[Workers]:
+    """Local workers import the module `preload` at once, while the coordinator is busy with its own start."""
     if not isinstance(count, int) or not 1 <= count <= MAX_WORKERS:
         raise InputError(f"{count} workers cannot be used. Give a whole number from 1 to {MAX_WORKERS:,}.")
     if scheduler is None and count == 1:
         yield HERE
     else:
-        with _local(count) if scheduler is None else _cluster(scheduler, count) as workers:
+        with _local(count, preload) if scheduler is None else _cluster(scheduler, count) as workers:
             yield workers
 
 
-def _serve(coordinator: int) -> None:
+def _serve(coordinator: int, preload: str) -> None:
     """Ctrl-C is the coordinator's to handle, and a worker does not outlive it."""
 
     def watch() -> None:
@@ -87,14 +89,15 @@ def _serve(coordinator: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    import_module(preload)
 
 
 @contextmanager
-def _local(count: int) -> Iterator[Workers]:
+def _local(count: int, preload: str) -> Iterator[Workers]:
     import loky
 
     threads = str(max(1, loky.cpu_count() // count))
-    options = {"initializer": _serve, "initargs": (os.getpid(),), "timeout": None}
+    options = {"initializer": _serve, "initargs": (os.getpid(), preload), "timeout": None}
     options["env"] = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
     pools = [loky.ProcessPoolExecutor(count, **options)]
 
@@ -106,6 +109,7 @@ def _local(count: int) -> Iterator[Workers]:
             return pools[-1].submit(function, item)
 
     try:
+        submit(int, 0)  # the first task starts them all
         yield Workers(count, submit, submit)
     finally:
         pools[-1].shutdown(kill_workers=True)

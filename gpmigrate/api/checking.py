@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpmigrate.api import ASKING
 from gpmigrate.api.starting import check_budget
 from gpmigrate.api.state import is_sealed
 from gpmigrate.certification.bounds import LISTED_BY_DEFAULT
@@ -15,8 +16,10 @@ from gpmigrate.run import Run
 from gpmigrate.workers import open_workers
 
 if TYPE_CHECKING:
+    from gpmigrate.files.policies import Batch, Policies
     from gpmigrate.files.reading import Source
     from gpmigrate.learning.loop import Loop
+    from gpmigrate.surrogates.spreading import Predicted
 
 
 def certify(
@@ -48,25 +51,23 @@ def certify(
             folder.read_weights(stored)
             return shown
 
-    from gpmigrate.certification.portfolio import certify_portfolio
-    from gpmigrate.files.policies import Batch, Policies
-    from gpmigrate.files.writing import check_table_destination
-    from gpmigrate.learning.loop import Loop
-    from gpmigrate.surrogates.predictor import Packed
-    from gpmigrate.surrogates.spreading import Predicted, predictions
+    policies = None if portfolio is None else _portfolio(portfolio, folder, decimal, out)
+    with open_workers(workers, scheduler, ASKING) as pool, Run.lock(folder.path):
+        from gpmigrate.learning.loop import Loop
 
-    def predicting(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Predicted]]:
-        for batch, predicted in predictions(loop.predictor, Packed.of(folder, device), batches, pool):
-            yield batch, predicted
-            on_progress(Progress("rows", batch.last_row, policies.table.rows if policies else None))
-
-    policies = None if portfolio is None else Policies(portfolio, folder.tariff, decimal, with_outputs=True)
-    if out is not None:
-        check_table_destination(Path(out), portfolio)
-    with open_workers(workers, scheduler) as pool, Run.lock(folder.path):
         loop = Loop(folder, device, None if budget is None else folder.ledger.calls().total + budget, on_progress, pool)
         if policies is None:
             return _certify_domain(folder, loop, budget)
+
+        from gpmigrate.certification.portfolio import certify_portfolio
+        from gpmigrate.surrogates.predictor import Packed
+        from gpmigrate.surrogates.spreading import predictions
+
+        def predicting(batches: "Iterable[Batch]") -> "Iterator[tuple[Batch, Predicted]]":
+            for batch, predicted in predictions(loop.predictor, Packed.of(folder, device), batches, pool):
+                yield batch, predicted
+                on_progress(Progress("rows", batch.last_row, policies.table.rows))
+
         try:
             with loop.predictor.sharing_cores(std=False):
                 return certify_portfolio(
@@ -74,6 +75,15 @@ def certify(
                 )
         finally:
             loop.certifier().existing("exhaustive", "sampled")  # the answers just bought may refute it
+
+
+def _portfolio(source: "Source", run: Run, decimal: str | None, out: str | Path | None) -> "Policies":
+    from gpmigrate.files.policies import Policies
+    from gpmigrate.files.writing import check_table_destination
+
+    if out is not None:
+        check_table_destination(Path(out), source)
+    return Policies(source, run.tariff, decimal, with_outputs=True)
 
 
 def _certify_domain(run: Run, loop: "Loop", budget: int | None) -> Certificate:

@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpmigrate.api import ASKING
 from gpmigrate.api.state import Status, status
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.learning.progress import Listener, unheard
@@ -82,22 +83,25 @@ def fit(
         raise InputError(f"{loaded.path} has no [calculator]. Add one, or give labelled rows with --data FILE.")
 
     from gpmigrate.files.labelled import read_labelled
-    from gpmigrate.learning.loop import Loop
 
-    create(model, loaded, hp, seed, device)  # a wrong name or setting must not leave a run behind
     if isinstance(data, str | Path) and Run.exists(Path(data)):
         labelled: Labelled | None = _answers_of(Run(Path(data)), loaded)
     else:
         labelled = None if data is None else read_labelled(data, loaded, decimal)
+
     choices = {"model": model, "hyperparameters": hp, "seed": seed, "tune": tune}
     setup = Setup.of(loaded, path, data_sha256=labelled and labelled.sha256, **choices)
-    with open_workers(workers, scheduler) as pool, Run.lock(path, create=True):
-        folder = Run.begin(path, setup, loaded)
-        if labelled:
-            folder.ledger.propose(labelled.levels, "data")
-            folder.ledger.record(labelled.levels, labelled.outputs)
-        if not folder.model():
-            Loop(folder, device, budget, on_progress, pool).start()
+    with open_workers(workers, scheduler, ASKING) as pool:
+        from gpmigrate.learning.loop import Loop
+
+        create(model, loaded, hp, seed, device)  # a wrong setting must not leave a run behind
+        with Run.lock(path, create=True):
+            folder = Run.begin(path, setup, loaded)
+            if labelled:
+                folder.ledger.propose(labelled.levels, "data")
+                folder.ledger.record(labelled.levels, labelled.outputs)
+            if not folder.model():
+                Loop(folder, device, budget, on_progress, pool).start()
     return status(run).model_copy(update={"refusals": labelled.refusals if labelled else []})
 
 
@@ -134,9 +138,9 @@ def refine(
     folder = Run(Path(run))
     folder.tariff.require_calculator()
 
-    from gpmigrate.learning.loop import Loop
+    with open_workers(workers, scheduler, ASKING) as pool, Run.lock(folder.path):
+        from gpmigrate.learning.loop import Loop
 
-    with open_workers(workers, scheduler) as pool, Run.lock(folder.path):
         Loop(folder, device, budget, on_progress, pool).refine(acquisition)
     return status(run)
 

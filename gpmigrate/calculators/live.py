@@ -1,8 +1,6 @@
 """The runner for a calculator that answers at once: chunks, workers, retries, and the policies at fault."""
 
-import math
 import uuid
-from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from functools import cached_property
@@ -11,8 +9,8 @@ import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.calculators.base import ChunkError, Reply, agree, no_number
-from gpmigrate.calculators.kinds import Request, answer, prepare
 from gpmigrate.calculators.chunks import Pace, Queue
+from gpmigrate.calculators.kinds import Request, answer, prepare
 from gpmigrate.calculators.runner import RECHECKS, Runner
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.run import Run

@@ -27,7 +27,7 @@ def read_labelled(source: Source, tariff: Tariff, decimal: str | None) -> Labell
     name, parts = policies.table.name, []
     for batch in policies:
         parts.append((batch.levels, batch.truth, batch.row_numbers))
-        if batch.last_row > MAX_ROWS:
+        if (policies.table.rows or batch.last_row) > MAX_ROWS:
             raise InputError(f"{name} has over {MAX_ROWS:,} rows. Fit on a part, and certify on the rest.")
     levels, outputs, rows = map(np.concatenate, zip(*parts, strict=True))
     if not len(levels):

@@ -26,6 +26,7 @@ from gpmigrate.tariff.columns import fold
 Source = str | Path | pd.DataFrame
 
 BATCH_ROWS = 262_144
+MAX_COLUMNS = 16_384
 PARQUET, TEXT, WORKBOOK = (".parquet", ".pq"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 4_000_000
@@ -80,7 +81,10 @@ class Table:
     def _find_header(self, expected: set[str]) -> None:
         with self._path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
-        head = head[: head.rfind(b"\n")] if len(head) == _HEAD_BYTES else head
+        if len(head) == _HEAD_BYTES and not (head := head[: max(head.rfind(b"\n"), head.rfind(b"\r"), 0)]):
+            raise InputError(
+                f"{self.name} has a line of over {_HEAD_BYTES:,} bytes. Save it as CSV, with a row a line."
+            )
         text = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
         if text is None or not str(text).strip():
             raise InputError(f"{self.name} is empty or is not text. Save it as CSV with a header line.")
@@ -90,6 +94,8 @@ class Table:
         header = lines[self._skipped - 1]
         self.separator = max(_SEPARATORS, key=header.count) if set(header) & set(_SEPARATORS) else "\t"
         self.columns = next(csv.reader([header], delimiter=self.separator), [])
+        if len(self.columns) > MAX_COLUMNS:
+            raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Keep those that the tariff needs.")
 
     def sha256(self) -> str:
         if isinstance(self._source, pd.DataFrame):
@@ -118,7 +124,8 @@ class Table:
         names = [str(place) for place in range(len(self.columns))]
         yield pa.table([pa.array([], pa.string())] * len(names), names=self.columns)
         with self._path.open(encoding=self._encoding) as file:
-            if not any(line.strip() for number, line in enumerate(file) if number >= self._skipped):
+            lines = iter(lambda: file.readline(_HEAD_BYTES), "")
+            if not any(line.strip() for number, line in enumerate(lines) if number >= self._skipped):
                 return
         misfits: deque[Any] = deque()
         reader = pacsv.open_csv(

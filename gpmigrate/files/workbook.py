@@ -37,7 +37,9 @@ def read_sheet(path: Path, hits: Callable[[Sequence[Any]], int]) -> pa.Table:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = {name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height}
+            sheets = {
+                name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+            }
             scores = {name: list(map(hits, sheet.to_python(nrows=_HEADER_ROWS))) for name, sheet in sheets.items()}
             if not scores:
                 raise InputError(f"{path} is empty. Save it with a header row.")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, among, without
+from gpmigrate.arrays import Floats, Ints, among, distinct, without
 from gpmigrate.calculators.choice import runner_for
 from gpmigrate.certification.domain import DomainCertifier
 from gpmigrate.certification.records import Certificate, Scope
 from gpmigrate.errors import InputError
-from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, hunt
+from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, at_random, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
 from gpmigrate.learning.survey import challenges, findings_of, first_design, first_night, jump_probes, open_probes
@@ -25,7 +25,8 @@ from gpmigrate.workers import HERE, Workers
 _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_ANSWERS = 5
 _LEAST_BATCH = 30
-_LARGEST_BATCH, _LARGEST_NIGHT = 1_500, 3_000
+_LARGEST_CHOICE, _LARGEST_NIGHT = 1_500, 3_000
+_MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws too, so that rounds stay few
 _SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
 _LARGEST = 1e30  # JSON has no infinity
 
@@ -222,7 +223,7 @@ class Loop:
         """Batches grow with the answers, and faster while the model is far off: each round costs a fit."""
         answers = len(self.predictor.model.trained)
         growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else min(0.08 + answers / 20_000, 0.2)
-        count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_BATCH, most)
+        count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_CHOICE, most)
         least = count if is_promising else max(_LEAST_BATCH, answers // 14)
         if self.runner.in_few_rounds:
             count = least = min(max(count, answers // 2 if self._notes.batch_error else answers), _LARGEST_NIGHT, most)
@@ -233,4 +234,7 @@ class Loop:
         scans = jump_probes(self._axes, *known) if self.runner.in_few_rounds else retests[:0]
         probes = np.vstack([scans, retests, open_probes(self._axes, *known, found, now.rng)])
         probes = without(probes, now.paid)[: count // 4]
-        return np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])
+        chosen = np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])
+        if answers < _MANY_ANSWERS or self._notes.rounds[-1].worst < 10:
+            return chosen
+        return distinct(np.vstack([chosen, at_random(now, answers // 2)]))[: min(answers // 2, most)]

@@ -21,17 +21,18 @@ from gpmigrate.tariff.expressions import Expression
 
 MAX_FILE_BYTES = 1_000_000
 MAX_INPUTS = 40
+MAX_ENTRIES = 200  # constraints, outputs or axes
 LOCAL_FILE = Path("tariff.toml")
 
 
 class _File(Section):
     name: str = "tariff"
-    constraints: list[str] = Field(default_factory=list)
+    constraints: list[str] = Field(default_factory=list, max_length=MAX_ENTRIES)
     calculator: CalculatorSection | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     inputs: dict[str, Input] = Field(min_length=1, max_length=MAX_INPUTS)
-    outputs: dict[str, Output] = Field(min_length=1)
-    axes: dict[str, str] = Field(default_factory=dict)
+    outputs: dict[str, Output] = Field(min_length=1, max_length=MAX_ENTRIES)
+    axes: dict[str, str] = Field(default_factory=dict, max_length=MAX_ENTRIES)
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ def _explain(error: ValidationError) -> str:
         )
     if len(path) == 2 and path[1] in ("constraints", "name") and problem["type"] == "model_type":
         return f"'{path[1]}' stands under [{path[0]}]. Move it to the top of the file, above every section."
+    if problem["type"] == "too_long":
+        return f"{place} has over {problem.get('ctx', {}).get('max_length'):,} entries, which is the limit. Split the tariff."
     if problem["type"] == "missing":
         return f"'{place}' is missing. Add it; `gpmigrate init` writes an example."
     if problem["type"] == "string_pattern_mismatch":

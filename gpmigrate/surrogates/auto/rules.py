@@ -45,6 +45,12 @@ def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[li
         regime, cuts, covered = max(
             found, key=lambda rule: len(rule[2]) / 4 ** (len(rule[1]) + 2 * (rule[0] == fallback))
         )
+        # A rule for the smooth part may rest on the few answers that it misses. The formula's own rule has them all.
+        missed = left[~fits[left, default]]
+        if regime == fallback and (
+            last_rules := [r for r in found if len(r[1]) <= len(cuts) and np.isin(missed, r[2]).all()]
+        ):
+            regime, cuts, covered = max(last_rules, key=lambda rule: len(rule[2]))
         if len(covered) < 2:
             return rules, default
         if not cuts and rules and rules[-1][0] == fallback and len(rules[-1][1]) == 1:
