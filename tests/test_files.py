@@ -204,3 +204,13 @@ def test_init_writes_a_tariff_that_runs_and_overwrites_nothing(cli):
     assert cli("init").code == 0
     assert cli("fit").code == 0
     assert "already exists" in cli("init").err
+
+
+def test_a_draft_is_not_misled_by_a_total_row_or_a_stray_cell(savings):
+    rows = savings.labelled(12).astype({"amount": object})
+    rows.loc[3, "amount"] = "n/a"
+    gpmigrate.init("clean.toml", data=rows, outputs=["premium"])
+    rows.loc[12] = ["Total", 999, 999, 1e9, rows.premium.sum()]
+    gpmigrate.init("total.toml", data=rows, outputs=["premium"])
+    assert Path("total.toml").read_text() == Path("clean.toml").read_text()
+    assert "amount" in load_tariff("total.toml").domain.names

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gpmigrate
+from gpmigrate.files.cells import Converter
 from gpmigrate.files.dates import number_of, years_between
 from gpmigrate.files.policies import Policies
 from gpmigrate.tariff import load_tariff, parse_tariff
@@ -99,6 +101,13 @@ def test_a_written_workbook_keeps_text_as_text_and_numbers_as_numbers(savings):
     assert [cell.value for cell in sheet["I"]][1:] == gpmigrate.predict(rows).premium_predicted.tolist()
 
 
+def test_negative_amounts_are_read_as_accountants_and_mainframes_write_them():
+    cells = pa.chunked_array([["(1.234,50)", "7,25-", "-3", "100,-", "(-1)", "1-2"]])
+    np.testing.assert_array_equal(
+        Converter(None).numbers(cells, None).values, [-1234.5, -7.25, -3, 100, np.nan, np.nan]
+    )
+
+
 def dated(rule=""):
     years = f'years = {{ from = "born", to = 2015-04-01{rule} }}'
     return parse_tariff(f"[inputs]\nage = {{ min = 0, max = 99, {years} }}\n[outputs]\ny = {{ abs = 1 }}")
@@ -109,6 +118,7 @@ def dated(rule=""):
     [
         ["1966-11-02", "1985-03-25"],
         ["2.11.1966", "25.03.1985 00:00:00"],
+        ["2-Nov-1966", "25 MAR 1985"],
         [19661102, 19850325],
         ["02/11/1966", "25/03/1985"],
         ["11/2/1966", "3/25/1985"],

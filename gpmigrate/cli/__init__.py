@@ -1,5 +1,6 @@
 """The command line: a thin layer on the package's verbs."""
 
+import io
 import json
 import sys
 from concurrent.futures import BrokenExecutor
@@ -50,6 +51,8 @@ def _explained(failure: Exception) -> GpmigrateError:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not know every letter of a tariff
     try:
         app(prog_name="gpmigrate")
     except (GpmigrateError, OSError, MemoryError, BrokenExecutor) as failure:

@@ -185,4 +185,7 @@ def tell(
         else "repeat the command that was waiting."
     )
     lines = [f"Read {told.rows:,} rows: {counts}, {told.refused:,} refused.", *words.refusals(told.refusals)]
+    lines += ["A blank row counts as not yet priced. If the calculator rejects it, write ERROR there."] * bool(
+        told.blank
+    )
     o.finish(as_json, told.model_dump(), [*lines, f"Next: {step}"], success=not told.refused)

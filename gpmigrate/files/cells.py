@@ -15,6 +15,7 @@ from gpmigrate.tariff.columns import fold
 
 _SPACES = " '’\u00a0\u202f"  # noqa: RUF001 - all of these group thousands
 _CURRENCY = r"^(€|\$|£|EUR|CHF)\s*|[\s\x{00a0}]*(€|\$|£|EUR|CHF)$"
+_MINUS_ELSEWHERE = r"^\((.+)\)$|^(.+?) ?-$"  # as accountants and mainframes write it
 
 
 class Fault(IntEnum):
@@ -53,6 +54,8 @@ class Converter:
     def _read(self, text: pa.Array, usable: Callable[[Floats], Bools], hint: str | None) -> tuple[Floats, Bools]:
         """Numbers, and which are ambiguous: 1.234 is read by the column's other cells, or else by its range."""
         text = pc.replace_substring(pc.replace_substring_regex(text, _CURRENCY, ""), "−", "-")
+        text = pc.replace_substring_regex(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
+        text = pc.replace_substring_regex(text, _MINUS_ELSEWHERE, r"-\1\2")
         if self._forced:
             return _numbers(text, self._forced), np.zeros(len(text), dtype=bool)
         point, comma = _numbers(text, "."), _numbers(text, ",")

@@ -11,6 +11,7 @@ from gpmigrate.files.reading import Source
 from gpmigrate.tariff import Tariff
 
 MAX_ROWS = 1_000_000
+LEAST_ANSWERS = 5
 
 
 class Labelled(NamedTuple):
@@ -30,9 +31,9 @@ def read_labelled(source: Source, tariff: Tariff, decimal: str | None) -> Labell
         if (policies.table.rows or batch.last_row) > MAX_ROWS:
             raise InputError(f"{name} has over {MAX_ROWS:,} rows. Fit on a part, and certify on the rest.")
     levels, outputs, rows = map(np.concatenate, zip(*parts, strict=True))
-    if not len(levels):
+    if not len(levels) or (len(levels) < LEAST_ANSWERS and policies.refusals):
         why = next((f": row {row} is refused, as {reason}" for reason, (_, row) in policies.refusals.items()), "")
-        raise InputError(f"{name} has no usable row{why}. Correct the rows or the tariff file.")
+        raise InputError(f"{name} has {len(levels) or 'no'} usable rows{why}. Correct the rows or the tariff file.")
     _, firsts, group = np.unique(row_keys(levels), return_index=True, return_inverse=True)
     if len(clashes := np.flatnonzero((tariff.excess(outputs[firsts[group]], outputs) > 1).any(axis=1))):
         raise InputError(

@@ -48,14 +48,21 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         values, faults = Converter(decimal).numbers(cells, "." if table.separator in (",", None) else None)
         if faults is not None and (faults == Fault.AMBIGUOUS).any():
             raise InputError(f"In the column {name}, a mark could be decimal or thousands. Say which with --decimal.")
-        is_numeric = faults is None or (faults == Fault.UNREADABLE).sum() < 0.05 * (faults == Fault.NONE).sum()
+        is_numeric = faults is None or (faults == Fault.UNREADABLE).sum() < 0.5 * (faults == Fault.NONE).sum()
         if fold(name) in map(fold, outputs):
             if not is_numeric:
                 raise InputError(f"The output column {name} does not hold numbers. Name another.")
             columns.outputs[name] = values
         elif name:
             columns.inputs[name] = values if is_numeric else _words(cells)
+    if columns.rows > 3 and all(map(_ends_in_its_total, columns.outputs.values())):
+        inputs, results = ({name: cells[:-1] for name, cells in part.items()} for part in columns[1:])
+        return Columns(columns.rows - 1, inputs, results)
     return columns
+
+
+def _ends_in_its_total(values: Floats) -> bool:
+    return bool(values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-9, atol=0))
 
 
 def _words(cells: pa.ChunkedArray) -> np.ndarray:

@@ -11,6 +11,7 @@ from gpmigrate.calculators.choice import runner_for
 from gpmigrate.certification.domain import DomainCertifier
 from gpmigrate.certification.records import Certificate, Scope
 from gpmigrate.errors import InputError
+from gpmigrate.files.labelled import LEAST_ANSWERS
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, at_random, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
@@ -23,7 +24,6 @@ from gpmigrate.tariff.regions import weak_region
 from gpmigrate.workers import HERE, Workers
 
 _MAX_SURVEY = 1_200  # calls, the first design included
-_LEAST_ANSWERS = 5
 _LEAST_BATCH = 30
 _LARGEST_CHOICE, _LARGEST_NIGHT = 1_500, 3_000
 _MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws too, so that rounds stay few
@@ -80,8 +80,8 @@ class Loop:
             self._ask(design(self._axes, self._rng(_Stream.DESIGN, 0)))
             self._scan()
             self._ask_while(self._open_probes)
-        if self._ledger.answered() < min(_LEAST_ANSWERS, self._tariff.domain.count):
-            raise InputError(f"A model needs at least {_LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
+        if self._ledger.answered() < min(LEAST_ANSWERS, self._tariff.domain.count):
+            raise InputError(f"A model needs at least {LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
         self._refit()
 
     def _open_probes(self, known: Answers) -> Ints:

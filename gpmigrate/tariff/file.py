@@ -155,7 +155,7 @@ def _explain(error: ValidationError) -> str:
     if len(path) == 2 and path[1] in ("constraints", "name") and problem["type"] == "model_type":
         return f"'{path[1]}' stands under [{path[0]}]. Move it to the top of the file, above every section."
     if problem["type"] == "too_long":
-        return f"{place} has over {problem.get('ctx', {}).get('max_length'):,} entries, which is the limit. Split the tariff."
+        return f"{place} is over the limit of {problem['ctx']['max_length']:,} entries. Split the tariff."
     if problem["type"] == "missing":
         return f"'{place}' is missing. Add it; `gpmigrate init` writes an example."
     if problem["type"] == "string_pattern_mismatch":

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _NO_STRUCTURE = 0.02  # a relative misfit that even a first rough ratio of tables stays below
 _DEFEATS = 2  # a rival that has lost clearly this often in a row is not tried again
+_MANY_FOR_A_GP = 3_000
 _MAX_WHOLE_TABLE = 2_600
 
 _log = logging.getLogger(__name__)
@@ -118,9 +119,12 @@ class Smooth:
         if candidates:
             best = min(candidates, key=_misfit)
             _log.debug("left-out error of the GP %.2g, of the ratio %.2g", _misfit(best), _misfit(ratio))
-            self._score("gp", is_defeat=_misfit(best) > 10 * _misfit(ratio))
-            # The ratio chose its blocks on these same answers, which flatters its left-out errors.
-            self.fallback = best if _misfit(best) < 1.5 * _misfit(ratio) else None
+            # The ratio chose its blocks on these same answers, which flatters its left-out errors. With many answers
+            # that fades, and the GP has to earn its cost, which grows with their cube.
+            serves, loses = (1.5, 10.0) if len(sample.y) < _MANY_FOR_A_GP else (0.8, 0.8)
+            share = _misfit(best) / _misfit(ratio)
+            self._score("gp", is_defeat=share > loses)
+            self.fallback = best if share < serves else None
 
     def tabulate(self) -> None:
         """For a small domain that is known whole and shows no structure, the model is its table of answers."""
