@@ -80,9 +80,12 @@ def commands(name, calls, rows, _):
         tariff.domain.native(tariff.domain.sample(1, np.random.default_rng(0))),
     )
     feed = {key: value if value.dtype == object else value.astype(float) for key, value in policy.items()}
-    print(
-        f"  one policy through ONNX: {np.median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=999)) * 1e3:.2f} ms"
-    )
+    times = timeit.repeat(lambda: session.run(None, feed), number=1, repeat=999)
+    print(f"  one policy through ONNX: {np.median(times) * 1e3:.2f} ms")
+
+
+def figures(learning, predicting, worst):
+    return f"{learning:.1f} s, predicting {predicting:.3f} s, worst error {worst:.3g} tolerances"
 
 
 def against_peers(name, calls, _, options):
@@ -108,9 +111,7 @@ def against_peers(name, calls, _, options):
             model.predict(rows)[[f"{n}_predicted" for n in tariff.outputs]],
         )
         worst = tariff.excess(predicted.to_numpy(), rows[list(tariff.outputs)].to_numpy()).max()
-        print(
-            f"  {job}, {len(asked):,} answers: ours {seconds[job]:.1f} s, predicting {predicting:.3f} s, {worst:.3g} tolerances"
-        )
+        print(f"  {job}, {len(asked):,} answers\n    ours: {figures(seconds[job], predicting, worst)}")
         for peer in peers.PEERS:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 pool.apply(peers.learn, (peer, tariff, asked[:20], [], test[:9]))
@@ -118,9 +119,7 @@ def against_peers(name, calls, _, options):
                     own = pool.apply_async(peers.learn, (peer, tariff, levels, sizes, test)).get(
                         options.patience * seconds[job] + 30
                     )
-                    print(
-                        f"    {peer}: {own[0]:.1f} s ({own[0] / seconds[job]:.1f} times), predicting {own[1]:.2f} s, {own[2]:.3g} tolerances"
-                    )
+                    print(f"    {peer}: {figures(*own)}; {own[0] / seconds[job]:.1f} times as long")
                 except multiprocessing.TimeoutError:
                     print(f"    {peer}: stopped after {options.patience * seconds[job] + 30:.0f} s", flush=True)
 

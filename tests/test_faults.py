@@ -7,9 +7,11 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from toys import ANNUITY, SAVINGS, Toy
 
@@ -90,3 +92,29 @@ def test_a_full_disk_is_explained_and_damages_nothing(savings, command, most_byt
     assert not list(Path().rglob("*.part"))
     assert gpmigrate.certify().certified
     assert gpmigrate.verify().certified
+
+
+def too_many_rows(path):
+    pd.DataFrame({"kind": "a", "start": 1, "years": 2, "worth": np.ones(1_000_001)}).to_csv(path, index=False)
+
+
+def too_many_cells(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/>')
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("in.csv", too_many_rows, "over 1,000,000 rows"),
+        ("in.csv", lambda path: path.write_text("x" * 5_000_000), "a line of over 4,000,000 bytes"),
+        ("in.csv", lambda path: path.write_text("x," * 20_000), "over 16,384 columns"),
+        ("in.xlsx", too_many_cells, "over 50,000,000 cells"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_under_a_memory_cap(name, write, message):
+    Toy(".", **ANNUITY)
+    write(Path(name))
+    process = start("fit", "--data", name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**31,) * 2))
+    assert message in process.communicate()[1]
+    assert process.returncode == 2

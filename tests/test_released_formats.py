@@ -27,6 +27,13 @@ def test_a_released_run_predicts_as_it_did_and_can_go_on(folder):
     assert Run(Path("gpmigrate-run")).setup.format == FORMAT
 
 
+@pytest.mark.parametrize("run", sorted(RUNS[1].glob("models/*")), ids=lambda run: run.name)
+def test_a_released_run_of_each_model_predicts_as_it_did(run):
+    expected = pd.read_csv(RUNS[1] / "models.csv")
+    predicted = gpmigrate.predict(expected, run=run, device="cpu").worth_predicted
+    pd.testing.assert_series_equal(predicted, expected[run.name], rtol=1e-6, check_names=False)
+
+
 def test_the_present_format_has_its_folder():
     assert RUNS[-1].name == f"format-{FORMAT}"
 

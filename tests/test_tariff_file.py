@@ -95,3 +95,21 @@ def test_help_tariff_errors_and_status_answer_before_torch_loads(savings, argume
     assert result.returncode == (2 if "bad.toml" in arguments else 0)
     assert "typer" in result.stderr
     assert " torch" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (f"constraints = {['x > 0'] * 1_001}\n[inputs]\n", "over 1,000 constraints"),
+        ("[inputs]\n" + "".join(f"y{i} = {{ min = 0, max = 1 }}\n" for i in range(40)), "limit of 40 entries"),
+        (f"constraints = ['{'-' * 900}x > 0']\n[inputs]\n", "more than 400 parts"),
+        (f"constraints = ['{'(' * 900}x{')' * 900}']\n[inputs]\n", "Cannot read the expression"),
+        ("#" * 1_000_000 + "\n[inputs]\n", "over 1,000,000 bytes"),
+    ],
+    ids=["constraints", "inputs", "depth", "brackets", "bytes"],
+)
+def test_a_file_past_a_limit_is_refused(cli, lines, message):
+    Path("tariff.toml").write_text(lines + "x = { min = 0, max = 9 }\n[outputs]\nz = { abs = 1 }")
+    outcome = cli("fit")
+    assert outcome.code == 2
+    assert message in outcome.err

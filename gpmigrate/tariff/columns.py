@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from gpmigrate.arrays import Floats, Ints
 
 MAX_LEVELS = 10**13  # beyond this, float64 cannot tell neighbouring steps apart with room to spare
-MAX_VALUES = 2_000
 
 Value = bool | int | float | str
 
@@ -44,7 +43,7 @@ class Years(Section):
 class Input(Section):
     """A list of values, or a range of numbers in equal steps."""
 
-    values: list[Value] | None = Field(default=None, max_length=MAX_VALUES)
+    values: list[Value] | None = None
     min: int | float | None = None
     max: int | float | None = None
     step: int | float | None = None

@@ -21,18 +21,18 @@ from gpmigrate.tariff.expressions import Expression
 
 MAX_FILE_BYTES = 1_000_000
 MAX_INPUTS = 40
-MAX_ENTRIES = 200  # constraints, outputs or axes
+MAX_ENTRIES = 1_000  # constraints, outputs and axes together
 LOCAL_FILE = Path("tariff.toml")
 
 
 class _File(Section):
     name: str = "tariff"
-    constraints: list[str] = Field(default_factory=list, max_length=MAX_ENTRIES)
+    constraints: list[str] = Field(default_factory=list)
     calculator: CalculatorSection | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     inputs: dict[str, Input] = Field(min_length=1, max_length=MAX_INPUTS)
-    outputs: dict[str, Output] = Field(min_length=1, max_length=MAX_ENTRIES)
-    axes: dict[str, str] = Field(default_factory=dict, max_length=MAX_ENTRIES)
+    outputs: dict[str, Output] = Field(min_length=1)
+    axes: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Is it really the tariff file?")
     try:
         tariff = parse_tariff(path.read_bytes().decode(), path.resolve(), overrides)
+        if len(tariff.domain.constraints) + len(tariff.outputs) + len(tariff.hints) > MAX_ENTRIES:
+            raise InputError(f"it has over {MAX_ENTRIES:,} constraints, outputs and axes. Split the tariff.")
         if not tariff.domain.count:
             raise InputError("the domain is empty: no policy meets all the constraints. Loosen one.")
     except UnicodeDecodeError:

@@ -99,9 +99,10 @@ class Description:
             and self._axes.inputs[self._axes.varying.index(ratio.form.amount)] not in ratio.sources
         ):
             offsets = [block for block in ratio.expansion.weights if block.side == Side.OFFSET]
-            fee = float(ratio.expansion.weights[Block(Side.OFFSET)][0]) * ratio.scale if offsets else 0.0
+            is_fixed = offsets == [Block(Side.OFFSET)]
+            fee = float(ratio.expansion.weights[offsets[0]][0]) * ratio.scale if is_fixed else 0.0
             plus = f", plus a fixed {fee:.4g}" if abs(fee) > np.median(ratio.sample.spec.unit(ratio.sample.y)) else ""
-            plus = ", plus a fee that varies" if len(offsets) > 1 else plus
+            plus = ", plus a fee that varies" if offsets and not is_fixed else plus
             yield f"is proportional to {names[ratio.form.amount]}{plus}"
         elif ratio.form.amount is not None:
             yield f"grows with {names[ratio.form.amount]}, but not in proportion"
