@@ -152,7 +152,11 @@ def test_repeating_certify_draws_nothing_and_a_refit_makes_it_stale():
     assert len(toy.asked()) == calls
 
     status = gpmigrate.refine(calls)
-    assert (status.certificate_state, status.certificate, status.calls["learning"]) == ("stale", None, len(set(savings.asked())))
+    assert (status.certificate_state, status.certificate, status.calls["learning"]) == (
+        "stale",
+        None,
+        len(set(savings.asked())),
+    )
     second = gpmigrate.certify()
     assert (second.verdict, second.sample.attempt, second.sample.draws) == ("certified", 2, 4_380)
     assert second.sample.seed != failed.sample.seed

@@ -146,3 +146,20 @@ def test_the_report_draws_offline_in_a_browser_and_users_text_stays_text(certifi
         assert len(page.pdf()) > 10_000
     assert not errors
     assert [url for url in requests if not url.startswith(("file:", "data:", "blob:"))] == []
+
+
+def test_a_later_command_does_not_seal_a_change_in(certified):
+    content = (RUN / "model.json").read_bytes()
+    (RUN / "model.json").write_bytes(content + b" ")
+    gpmigrate.certify()
+    assert gpmigrate.verify().faults == ["model.json has changed."]
+    (RUN / "model.json").write_bytes(content)
+    assert gpmigrate.verify().certified
+
+
+def test_an_outage_during_a_small_portfolio_revokes_no_certificate(certified):
+    contracts = certified.labelled(2, seed=77).drop(columns="premium")
+    certified.rewrite("raise OSError('the server is down')")
+    with pytest.raises(gpmigrate.CalculatorError, match="server is down"):
+        gpmigrate.certify(contracts)
+    assert gpmigrate.status().certified

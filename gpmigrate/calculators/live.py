@@ -85,6 +85,11 @@ class LiveRunner(Runner):
                 raise fatal[0]
             if is_doubted():
                 self._prove_alive()
+        if self._streak and self._patience < _PROVEN_PATIENCE:  # the last rejections may be the start of an outage
+            if self.left:
+                self._prove_alive()
+            else:
+                self._forget_streak()
 
     def _explained(self, error: BaseException, chunk: Ints) -> BaseException:
         asked = f"It was asked for {len(chunk):,} policies, the first of them: {self._tariff.domain.show(chunk[0])}."
@@ -109,15 +114,18 @@ class LiveRunner(Runner):
         self._ledger.reject(levels, reasons)
         self._streak.append(levels)
 
+    def _forget_streak(self) -> None:
+        while self._streak:
+            self._ledger.forget_rejections(self._streak.pop())
+
     def _prove_alive(self) -> None:
         """After many failures in a row, a policy that it has answered before shows whether it still works."""
         known = self._ledger.to_recheck(min(1, self.left) if self._patience < _PROVEN_PATIENCE else 0)
         outputs = self._ask_once(known.levels, self._ledger.charge_rechecks)
         if len(outputs) and np.isfinite(outputs).all():
-            self._failures, self._patience = 0, _PROVEN_PATIENCE
+            self._streak, self._failures, self._patience = [], 0, _PROVEN_PATIENCE
             return
-        for levels in self._streak:
-            self._ledger.forget_rejections(levels)
+        self._forget_streak()
         raise CalculatorError(
             f"{self._last_failure} It has failed on every recent call. If the tariff does not allow such policies, "
             f"add a constraint. {_KEPT}"

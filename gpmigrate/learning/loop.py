@@ -67,7 +67,9 @@ class Loop:
 
     def _ask(self, levels: Ints) -> None:
         """Earlier proposals go first: they are what an interrupted run was waiting for."""
-        wanted = self.runner.unpaid(np.vstack([self._ledger.waiting(), levels]))
+        # A batch that has gone out will be priced and counted whole, whatever it was for.
+        earlier = self._ledger.outstanding() if self.runner.in_few_rounds else self._ledger.waiting()
+        wanted = self.runner.unpaid(np.vstack([earlier, levels]))
         self.runner.buy(wanted[: self.runner.left], "learning", or_fewer=True)
 
     def start(self) -> None:
@@ -94,9 +96,8 @@ class Loop:
     def _ask_while(self, wanted: Callable[[Answers], Ints]) -> None:
         """A survey's calls depend on each other's answers, and need no model in between."""
         while not self.runner.in_few_rounds and (room := min(self.runner.left, _MAX_SURVEY - self.runner.spent)) > 0:
-            if not len((known := self._ledger.answers()).levels) or not len(
-                probes := self.runner.unpaid(wanted(known))
-            ):
+            known = self._ledger.answers()
+            if not len(known.levels) or not len(probes := self.runner.unpaid(wanted(known))):
                 return
             self._ask(probes[:room])
 
@@ -195,9 +196,8 @@ class Loop:
             margin = _SAMPLING_MARGIN if scope == "sampled" else 1
             is_promising = self._notes.batch_error is not None and self._notes.batch_error <= margin
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
-            if (rejected := len(self._ledger.rejections().levels)) and (
-                is_promising or rejected > self._ledger.answered() / 10
-            ):
+            rejected = len(self._ledger.rejections().levels)
+            if rejected and (is_promising or rejected > self._ledger.answered() / 10):
                 return None  # no certificate can pass, and the model's doubts lead straight to more rejections
             if scope and is_due and not certifier.known_misses():
                 if certificate := certifier.attempt(scope, self.hunt, end_early=True):

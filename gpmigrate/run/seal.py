@@ -31,16 +31,20 @@ def _read(folder: Path) -> dict[str, str] | None:
 
 @contextmanager
 def unsealed(folder: Path) -> Iterator[None]:
-    """A certificate and its evidence are written once, so they keep the hashes that they were first sealed with."""
-    kept = {name: digest for name, digest in (_read(folder) or {}).items() if name.startswith("certificates/")}
+    """A file that the command leaves alone keeps its old hash, so that sealing anew hides no change to it."""
+    sealed, before = _read(folder) or {}, _hashes(folder)
     (folder / SEAL).unlink(missing_ok=True)
     try:
         yield
     finally:
         if (folder / "run.json").exists():
+            after = _hashes(folder)
+            kept = {name: digest for name, digest in sealed.items() if before.get(name) == after.get(name)}
+            # A lost model is fitted again under another name, but a lost certificate stays lost.
+            kept = {name: digest for name, digest in kept.items() if name in after or not name.startswith("model")}
             # On a full disk the command's own error says more, and `status` points out the missing seal.
             with suppress(InputError), replacing(folder / SEAL) as temporary:
-                temporary.write_bytes(_text(_hashes(folder) | kept))
+                temporary.write_bytes(_text(after | kept))
 
 
 def broken_seal(folder: Path) -> list[str]:

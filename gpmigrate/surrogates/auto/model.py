@@ -17,13 +17,19 @@ from gpmigrate.surrogates.clock import seconds_left, time_limit
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axes
 
+_FIRST_STAGE = 700
+
+
+def _stages(rows: int) -> list[int]:
+    return [*_stages(rows // 2), rows // 2] if rows >= 2 * _FIRST_STAGE else []
+
 
 class Auto:
     settings_type: ClassVar[type[Settings]] = AutoSettings
 
     def __init__(self, tariff: Tariff, settings: AutoSettings, seed: int, device: torch.device) -> None:
         self.tariff, self.device, self._seed = tariff, device, seed
-        self.axes = Axes(tariff)
+        self.axes, self._max_rows = Axes(tariff), settings.max_rows
         self.outputs = [OutputModel(self.axes, index, settings, device) for index in range(len(tariff.outputs))]
         self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
 
@@ -32,12 +38,17 @@ class Auto:
         return not any(model.smooth and model.smooth.fallback for model in self.outputs)
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
-        self.trained, self._answers = levels, answers
         # NumPy only gets small matrices here, and its idle threads would spin on the cores that torch needs.
         with ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1):
+            # The structure shows in a part of a large first sample, where wrong turns are far cheaper.
+            order = np.random.default_rng(self._seed).permutation(len(levels))
+            for size in () if len(self.trained) else _stages(min(len(levels), self._max_rows)):
+                with time_limit(seconds_left() / 4):
+                    self._fit(levels[np.sort(order[:size])], answers[np.sort(order[:size])], final=False)
             self._fit(levels, answers, final)
 
     def _fit(self, levels: Ints, answers: Floats, final: bool) -> None:
+        self.trained, self._answers = levels, answers
         known = Known(levels, {}, {})
         for model in self.outputs:
             model.survey(levels, answers)

@@ -80,7 +80,7 @@ class Smooth:
             return ratio
 
         def suffices(ratio: Ratio) -> bool:
-            return _misfit(ratio, 1.0 if final else 0.95) <= 1
+            return _misfit(ratio) <= 1 and not (final and _has_surprises(ratio))
 
         if self.ratio and not self.ratio.can_continue(sample):
             self.ratio = None
@@ -166,7 +166,13 @@ class Smooth:
             self.fallback = Structured.load(self.basis, sample, data["fallback"], unnest("fallback", tensors))
 
 
-def _misfit(model: Ratio | Structured, share: float = 0.95) -> float:
-    """The left-out error, in tolerances, that this share of the answers stays within."""
+def _has_surprises(ratio: Ratio) -> bool:
+    """The only answer on a rare level cannot be foretold by any rival, and its variance says so."""
+    (_, y, spec), (mean, variance) = ratio.sample, ratio.leave_one_out()
+    return bool((np.abs(mean - y) > np.maximum(spec.unit(y), 4 * np.sqrt(variance))).any())
+
+
+def _misfit(model: Ratio | Structured) -> float:
+    """The left-out error, in tolerances, that 95% of the answers stay within."""
     _, y, spec = model.sample
-    return float(np.quantile(np.abs(model.leave_one_out().mean - y) / spec.unit(y), share))
+    return float(np.quantile(np.abs(model.leave_one_out().mean - y) / spec.unit(y), 0.95))
