@@ -155,7 +155,7 @@ def test_repeating_certify_draws_nothing_and_a_refit_makes_it_stale():
     assert (status.certificate_state, status.certificate, status.calls["learning"]) == (
         "stale",
         None,
-        len(set(savings.asked())),
+        len(set(toy.asked())),
     )
     second = gpmigrate.certify()
     assert (second.verdict, second.sample.attempt, second.sample.draws) == ("certified", 2, 4_380)
