@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Block(NamedTuple):
     side: int
     bands: tuple[tuple[int, int], ...] = ()  # (dimension, band from 1), sorted
 
+    @lru_cache(maxsize=200_000)  # noqa: B019 - a block is a small value, and the search asks again and again
     def with_band(self, dimension: int, band: int) -> "Block":
         """The block with another band on one dimension; band 0 is the constant."""
         others = [pair for pair in self.bands if pair[0] != dimension]
@@ -105,6 +106,7 @@ class Basis:
         self.device = device
         self.dimensions: list[Dimension] = []
         self._numbers: dict[Axis | int, int] = {}
+        self._lower: dict[Block, list[Block]] = {}
         self._sizes: dict[tuple[tuple[int, int], ...], int] = {}
         self._degrees: dict[tuple[tuple[int, int], ...], Ints] = {}
 
@@ -196,11 +198,10 @@ class Basis:
 
     def lower(self, block: Block) -> list[Block]:
         """The next smoother blocks, which a model keeps for as long as it keeps this one."""
-        return [
-            block.with_band(number, band - 1)
-            for number, band in block.bands
-            if band > 1 or self.dimensions[number].centred
-        ]
+        if block not in self._lower:
+            bands = [(number, band) for number, band in block.bands if band > 1 or self.dimensions[number].centred]
+            self._lower[block] = [block.with_band(number, band - 1) for number, band in bands]
+        return self._lower[block]
 
 
 class Features:

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -77,9 +78,10 @@ class Growth:
         self._hidden = space.doubted - self._used if depth < 3 else set()
         self._contexts = {n for n, dimension in enumerate(self._basis.dimensions) if dimension.is_context}
         self._centred = [dimension.centred for dimension in self._basis.dimensions]
+        self._family = cache(self._family_of)
         self._families = {self._family(block) for block in system.blocks}
 
-    def _family(self, block: Block) -> tuple[int, ...]:
+    def _family_of(self, block: Block) -> tuple[int, ...]:
         """An amount to the first power only scales a table, and so is no more a part of its family than sex is."""
         centred = self._centred
         return tuple(n for n, band in block.bands if n not in self._contexts and (band > 1 or centred[n]))
@@ -196,7 +198,9 @@ class Growth:
         choice, parts = self._exact(blocks), self._basis.parts(blocks)
         added: dict[Block, float] = {}
         best = 0.0
-        for _ in range(2):  # a block may pay only once others are in
+        for turn in range(2):  # a block may pay only once others are in
+            if turn and not added:
+                break
             queue = sorted((self._price(b) - choice.gain(parts[b])[0], b) for b in blocks if b not in added)
             while queue and -queue[0][0] > _FAMILIAR_SHARE * best and room > 0:
                 block = heapq.heappop(queue)[1]
@@ -223,7 +227,7 @@ class _Choice:
     def __init__(self, curvature: np.ndarray, slope: np.ndarray, floor: np.ndarray, rows: int) -> None:
         self._curvature, self._slope, self._floor = curvature + np.diag(floor), slope, floor
         self._taken = np.empty_like(curvature)
-        self._count = 0
+        self._count, self._gains = 0, dict[tuple[int, int], tuple[float, float]]()
         self._rows = self._misfit = float(rows)
 
     def _remaining(self, part: slice, against: slice) -> np.ndarray:
@@ -232,7 +236,13 @@ class _Choice:
 
     def gain(self, part: slice) -> tuple[float, float]:
         """The gain at the block's best prior variance, and that variance."""
-        strengths, directions = np.linalg.eigh(self._remaining(part, part))
+        if (key := (part.start, self._count)) not in self._gains:
+            self._gains[key] = self._gain(part)
+        return self._gains[key]
+
+    def _gain(self, part: slice) -> tuple[float, float]:
+        remaining = self._remaining(part, part)
+        strengths, directions = (remaining[0], np.ones((1, 1))) if len(remaining) == 1 else np.linalg.eigh(remaining)
         if strengths[0] <= self._floor[part].min() / 2:  # nothing but rounding error is left of it
             return 0.0, 0.0
         priors = np.minimum(self._GRID[:, None] / strengths.mean(), _MAX_PRIOR)
