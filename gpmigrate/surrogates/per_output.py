@@ -192,10 +192,11 @@ class PerOutput:
         tensors |= {"left_out": self._left_out, **self.scaling._asdict()}
         for output, regressor in enumerate(self.regressors):
             tensors |= nest(str(output), regressor.save())
-        return {"first_rows": self._first_rows}, tensors
+        return {"first_rows": self._first_rows, "settings": self._settings.model_dump()}, tensors
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained = tensors["levels"].numpy()
+        self._settings = self._settings.model_validate(data["settings"])  # a later release may have other defaults
         self.scaling = Scaling(*(tensors[name].to(self.device) for name in Scaling._fields))
         self._calibration, self._left_out = tensors["calibration"].to(self.device), tensors["left_out"].to(self.device)
         self._build(data["first_rows"])

@@ -1,7 +1,8 @@
 """`vdkl`: a sparse variational GP on a neural network's features (Bradshaw et al., 2017)."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
 from torch import Tensor
 
 from gpmigrate.surrogates.networks.extractor import Extractor, ExtractorSettings
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 
 class VDKLSettings(ExtractorSettings, SparseSettings):
+    mean: Literal["constant", "linear"] = "linear"
+    inducing: int = Field(default=64, ge=1, le=4_000)
+
     batch_sizes = (512, 1024, 2048)
 
     @classmethod
