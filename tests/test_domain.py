@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gpmigrate.arrays import among, distinct, without
 from gpmigrate.tariff import Domain, Input, Output, load_tariff
+from gpmigrate.tariff.expressions import Expression
 
 INPUTS = {
     "kind": Input(values=["x", "y", "z"]),
@@ -59,6 +60,15 @@ def test_count_listing_samples_and_edges_agree_with_python(constraints):
         found = np.vstack([drawn, domain.edges(30, rng), domain.neighbours(drawn, rng)])
         assert set(as_tuples(domain, found)) <= set(expected)
         assert domain.span({1: 1, 2: -1}) == (min(p[1] - p[2] for p in expected), max(p[1] - p[2] for p in expected))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["a % b < b % c", "c - a % b > a % b != b", "min(b % a, 3) <= 5", "max(a / a, 0) >= 0", "a * 1e999 <= 1e999"],
+)
+def test_unbounded_and_undefined_values_neither_lose_nor_add_policies(rule):
+    domain, everything = Domain(INPUTS, [rule]), Domain(INPUTS, []).enumerate()
+    assert domain.enumerate().tolist() == everything[Expression(rule, INPUTS, condition=True)(everything) > 0].tolist()
 
 
 def test_samples_are_uniform():

@@ -60,7 +60,7 @@ class Expression:
         return self._run(read, lambda number: number, lambda operation: OPERATIONS[operation].on_points)
 
     def bounds(self, low: Ints, high: Ints) -> Interval:
-        """Limits that hold for every policy of each box."""
+        """Limits that hold for every policy of each box, or NaN where there are none."""
         result = self._run(
             lambda column: tuple(self._inputs[column].numbers(side[:, column]) for side in (low, high)),
             lambda number: (number, number),

@@ -1,6 +1,7 @@
 """What each operation of an expression does to arrays of numbers, and to arrays of intervals.
 
 Truth is 1 and falsehood 0, so an interval of truth values reads (surely true, possibly true).
+An interval that may hold an infinite or undefined value, as after a division by zero, is (NaN, NaN).
 """
 
 from collections.abc import Callable
@@ -40,14 +41,18 @@ def _remainder(a: Any, b: Any) -> Any:
     return np.where(np.abs(rest) <= np.abs(a) * 1e-14, 0.0, rest)
 
 
+def _interval(low: Any, high: Any, is_known: Any = True) -> Interval:
+    is_known = is_known & np.isfinite(low) & np.isfinite(high)
+    return np.where(is_known, low, np.nan), np.where(is_known, high, np.nan)
+
+
 def _monotone(function: Callable[..., Any], usable: Callable[..., Any] = lambda a, b: True) -> Operation:
     """An operation whose extremes lie at the corners, wherever `usable` holds for the two intervals."""
 
     def on_intervals(a: Interval, b: Interval) -> Interval:
         corners = [function(x, y) for x in a for y in b]
-        low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
-        known = usable(a, b) & ~np.isnan(low)
-        return np.where(known, low, -np.inf), np.where(known, high, np.inf)
+        is_known = usable(a, b) & np.isfinite(a[0]) & np.isfinite(b[0])
+        return _interval(reduce(np.minimum, corners), reduce(np.maximum, corners), is_known)
 
     return Operation(function, on_intervals)
 
@@ -61,18 +66,22 @@ def _same_quotient(a: Interval, b: Interval) -> Any:
 
 
 def _comparison(function: Callable[..., Any]) -> Operation:
-    return Operation(function, lambda a, b: (function(a[1], b[0]), function(a[0], b[1])))
+    def on_intervals(a: Interval, b: Interval) -> Interval:
+        is_known = np.isfinite(a[0]) & np.isfinite(b[0])
+        return np.where(is_known, function(a[1], b[0]), 0.0), np.where(is_known, function(a[0], b[1]), 1.0)
+
+    return Operation(function, on_intervals)
 
 
 def _rising(function: Callable[..., Any]) -> Operation:
-    return Operation(function, lambda a, b: (function(a[0], b[0]), function(a[1], b[1])))
+    return Operation(function, lambda a, b: _interval(function(a[0], b[0]), function(a[1], b[1])))
 
 
 OPERATIONS = {
     "+": _rising(np.add),
     "min": _rising(np.minimum),
     "max": _rising(np.maximum),
-    "-": Operation(np.subtract, lambda a, b: (a[0] - b[1], a[1] - b[0])),
+    "-": Operation(np.subtract, lambda a, b: _interval(a[0] - b[1], a[1] - b[0])),
     "*": _monotone(np.multiply),
     "/": _monotone(np.divide, _nonzero_divisor),
     "//": _monotone(_floor_divide, _nonzero_divisor),
