@@ -182,6 +182,15 @@ def test_without_any_tariff_structure_it_is_not_much_worse_than_the_plain_gp(for
     assert errors["auto"] <= 2 * errors["gp"]
 
 
+def test_grades_that_no_rules_tell_apart_are_not_taken_for_regimes():
+    inputs = "\n".join(f"{name} = {{ min = 0.0, max = 1.0, step = 0.001 }}" for name in "uvwxyz")
+    body = 'return pd.DataFrame({"worth": (p.u - p.v + p.w + p.x - p.y + p.z + np.sin(9999 * p.u) / 2).round()})'
+    toy = Toy(".", inputs, "worth = { abs = 0.1 }", body)
+    test = toy.labelled(1_000, seed=2)
+    gpmigrate.fit(data=toy.labelled(1_000))
+    assert (gpmigrate.predict(test).worth_predicted - test.worth).var() < 0.4 * test.worth.var()
+
+
 def test_an_axis_hint_is_used():
     body = 'return pd.DataFrame({"worth": TABLE[2 * p.start + 3 * p.years] + 0.01 * p.start})'
     toy = Toy(".", **ANNUITY | {"body": body}, extra='[axes]\nodd_age = "2 * start + 3 * years"')

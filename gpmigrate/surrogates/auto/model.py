@@ -143,7 +143,10 @@ class Auto:
 
     def save(self) -> State:
         outputs = []
-        tensors = {"levels": torch.from_numpy(self.trained), "answers": torch.from_numpy(self._answers)}
+        tensors = {
+            "levels": torch.tensor(self.trained, device="cpu"),
+            "answers": torch.tensor(self._answers, device="cpu"),
+        }
         for model in self.outputs:
             data, own = model.save()
             outputs.append(data)

@@ -20,6 +20,7 @@ from gpmigrate.surrogates.findings import Findings, find
 from gpmigrate.tariff.axes import Axes
 
 _LEAST_SMOOTH = 20  # fewer answers outside the formulas are taken for formulas not yet found
+_MOST_MISPLACED = 0.25
 
 
 @dataclass
@@ -59,21 +60,32 @@ class OutputModel:
             amounts=exact - 1,
         )
         pieces = find_pieces(made_of, y, (spec.round or 0.0) / 2, spec.unit(y), rng)
-        fits = fitting(pieces, made_of, y, (spec.round or 0.0) / 2)
-        values, rest = made_of.values @ pieces.T, np.flatnonzero(~fits.any(axis=1))
-        if len(rest) >= _LEAST_SMOOTH or not len(pieces):
-            self.trained = rest[spread_evenly(len(rest), self._settings.max_rows)]
-            self.smooth = self.smooth or Smooth(self._basis, self._settings)
-            self.smooth.fit(Plans(self._basis, self._sample(known, answers), self.findings, links), rng, final)
-            if len(y) >= self._tariff.domain.count:
-                self.smooth.tabulate()
-            values = np.column_stack([values, self.smooth.chosen.predict(known.rows)[0]])
-            agrees = spec.excess(values[:, -1], y) <= 0.25
-            fits = np.column_stack([fits, ~fits.any(axis=1) | agrees])
-        else:
-            self.smooth, self.trained = None, rest[:0]
         axes = sorted(self._axes.all, key=lambda axis: not self.findings.allows(axis))
-        self.regimes = Regimes.learn(self._tariff, axes, known.levels, pieces, values, fits)
+        # Common values that no rules can place, such as grades, are no regimes: the smooth part has to learn them.
+        for formulas in (pieces, pieces[:0]):
+            fits, values = fitting(formulas, made_of, y, (spec.round or 0.0) / 2), made_of.values @ formulas.T
+            rest = np.flatnonzero(~fits.any(axis=1))
+            if len(rest) >= _LEAST_SMOOTH or not len(formulas):
+                smooth = self._fit_smooth(known, answers, rest, links, rng, final)
+                values = np.column_stack([values, smooth])
+                fits = np.column_stack([fits, ~fits.any(axis=1) | (spec.excess(smooth, y) <= 0.25)])
+            else:
+                self.smooth, self.trained = None, rest[:0]
+            self.regimes = Regimes.learn(self._tariff, axes, known.levels, formulas, values, fits)
+            chosen = self.regimes.choose(self._tariff, known.levels, values)
+            if fits[np.arange(len(y)), chosen].mean() >= 1 - _MOST_MISPLACED:
+                return
+
+    def _fit_smooth(
+        self, known: Known, answers: Floats, rows: Ints, links: Links, rng: np.random.Generator, final: bool
+    ) -> Floats:
+        """Fits the answers in `rows`, and predicts them all."""
+        self.trained = rows[spread_evenly(len(rows), self._settings.max_rows)]
+        self.smooth = self.smooth or Smooth(self._basis, self._settings)
+        self.smooth.fit(Plans(self._basis, self._sample(known, answers), self.findings, links), rng, final)
+        if len(answers) >= self._tariff.domain.count:
+            self.smooth.tabulate()
+        return self.smooth.chosen.predict(known.rows)[0]
 
     def survey(self, levels: Ints, answers: Floats) -> None:
         self.findings = find(self._axes, levels, answers[:, self.index], self._spec)
