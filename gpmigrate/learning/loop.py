@@ -28,6 +28,7 @@ _LEAST_BATCH = 30
 _LARGEST_CHOICE, _LARGEST_NIGHT = 1_500, 3_000
 _MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws too, so that rounds stay few
 _SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
+_NIGHT_MARGIN = 10  # a near miss is mended by learning it, and one more batch to show that would cost a night
 _LARGEST = 1e30  # JSON has no infinity
 
 
@@ -193,7 +194,8 @@ class Loop:
                 return certifier.existing(scope) or certifier.attempt(scope, self.hunt, end_early=False)
             # Calls that a batch may take without making a sampled certificate unaffordable.
             spare = self.runner.left - certifier.cost(scope) if scope == "sampled" else self.runner.left
-            margin = _SAMPLING_MARGIN if scope == "sampled" else 1
+            is_listing_by_night = scope == "exhaustive" and self.runner.in_few_rounds
+            margin = _SAMPLING_MARGIN if scope == "sampled" else _NIGHT_MARGIN if is_listing_by_night else 1
             is_promising = self._notes.batch_error is not None and self._notes.batch_error <= margin
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
             rejected = len(self._ledger.rejections().levels)
