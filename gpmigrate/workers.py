@@ -97,8 +97,9 @@ def _local(count: int, preload: str) -> Iterator[Workers]:
     import loky
 
     threads = str(max(1, loky.cpu_count() // count))
-    options = {"initializer": _serve, "initargs": (os.getpid(), preload), "timeout": None}
-    options["env"] = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+    env = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+    env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loading torch counts as a leak, and restarts the worker
+    options = {"initializer": _serve, "initargs": (os.getpid(), preload), "timeout": None, "env": env}
     pools = [loky.ProcessPoolExecutor(count, **options)]
 
     def submit(function: Callable[[Any], Any], item: Any) -> Any:
