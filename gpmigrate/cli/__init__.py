@@ -1,5 +1,7 @@
 """The command line: a thin layer on the package's verbs."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -51,6 +53,9 @@ def _explained(failure: Exception) -> GpmigrateError:
 
 
 def main() -> None:
+    # Sweeping torch's objects, while it loads and again at the exit, would take a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not know every letter of a tariff
     try:

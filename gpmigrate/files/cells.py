@@ -33,13 +33,19 @@ class Converted(NamedTuple):
     faults: NDArray[np.int8] | None  # None where every cell is good
 
 
+def _replaced(text: pa.Array, pattern: str, replacement: str) -> pa.Array:
+    """Looking is several times quicker than replacing, and most columns need nothing replaced."""
+    is_needed = pc.any(pc.match_substring_regex(text, pattern)).as_py()
+    return pc.replace_substring_regex(text, pattern, replacement) if is_needed else text
+
+
 def _numbers(text: pa.Array, mark: str) -> Floats:
     """The cells read with one decimal mark; NaN where that is not how a number is written."""
     grouping = "".join({".", ","} - {mark}) + _SPACES
     whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
     pattern = rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,3}})?\s*%?$"
     valid = pc.if_else(pc.match_substring_regex(text, pattern), text, None)
-    plain = pc.replace_substring(pc.replace_substring_regex(valid, rf"[{grouping}%\s]|^\+", ""), mark, ".")
+    plain = pc.replace_substring(_replaced(valid, rf"[{grouping}%\s]|^\+", ""), mark, ".")
     numbers: Floats = pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False)
     return np.where(np.asarray(pc.ends_with(text, "%")), numbers / 100, numbers)
 
@@ -53,9 +59,10 @@ class Converter:
 
     def _read(self, text: pa.Array, usable: Callable[[Floats], Bools], hint: str | None) -> tuple[Floats, Bools]:
         """Numbers, and which are ambiguous: 1.234 is read by the column's other cells, or else by its range."""
-        text = pc.replace_substring(pc.replace_substring_regex(text, _CURRENCY, ""), "−", "-")
-        text = pc.replace_substring_regex(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
-        text = pc.replace_substring_regex(text, _MINUS_ELSEWHERE, r"-\1\2")
+        if not pc.all(pc.match_substring_regex(text, r"^-?[\d.,]*$")).as_py():
+            text = pc.replace_substring(_replaced(text, _CURRENCY, ""), "−", "-")
+            text = _replaced(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
+            text = _replaced(text, _MINUS_ELSEWHERE, r"-\1\2")
         if self._forced:
             return _numbers(text, self._forced), np.zeros(len(text), dtype=bool)
         point, comma = _numbers(text, "."), _numbers(text, ",")

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -58,6 +58,11 @@ def closure(basis: Basis, priors: dict[Block, float]) -> dict[Block, float]:
     return closed
 
 
+def _family(least_bands: list[float], block: Block) -> tuple[int, ...]:
+    """An amount to the first power only scales a table, and so is no more a part of its family than sex is."""
+    return tuple(number for number, band in block.bands if band >= least_bands[number])
+
+
 class Growth:
     """One choice of new blocks.
 
@@ -66,25 +71,14 @@ class Growth:
     """
 
     def __init__(self, system: System, space: Space, depth: int, rng: np.random.Generator) -> None:
-        self._system, self._basis, self._space, self._depth, self._rng = (
-            system,
-            system.basis,
-            space,
-            depth,
-            rng,
-        )
+        self._system, self._basis, self._space, self._depth, self._rng = system, system.basis, space, depth, rng
         self._present = set(system.blocks)
         self._used = {number for block in system.blocks for number, _ in block.bands}
         self._hidden = space.doubted - self._used if depth < 3 else set()
-        self._contexts = {n for n, dimension in enumerate(self._basis.dimensions) if dimension.is_context}
-        self._centred = [dimension.centred for dimension in self._basis.dimensions]
-        self._family = cache(self._family_of)
+        # Caching a method would make a cycle, and keep the system's matrices until the collector runs.
+        least_bands = [np.inf if d.is_context else 1 if d.centred else 2 for d in self._basis.dimensions]
+        self._family = cache(partial(_family, least_bands))
         self._families = {self._family(block) for block in system.blocks}
-
-    def _family_of(self, block: Block) -> tuple[int, ...]:
-        """An amount to the first power only scales a table, and so is no more a part of its family than sex is."""
-        centred = self._centred
-        return tuple(n for n, band in block.bands if n not in self._contexts and (band > 1 or centred[n]))
 
     def _involvement(self, block: Block) -> int:
         """The depth at which a block is first tried: 0 for one table, more for each dimension crossed with it."""
