@@ -156,8 +156,13 @@ class Ratio:
         """The axes along which the output has detail that no smooth curve gives."""
         return [axis for axis, strength in self._strengths(_ROUGH_BAND) if strength > self.expansion.noise**2]
 
-    def main_comparison(self) -> Axis | None:
-        return next((axis for axis, _ in self._strengths(1) if axis.is_comparison), None)
+    def comparisons(self) -> list[Axis]:
+        """The strongest first, and one for each pair of inputs."""
+        found: dict[frozenset[int], Axis] = {}
+        for axis, _ in self._strengths(1):
+            if axis.is_comparison:
+                found.setdefault(frozenset(dict(axis.weights)), axis)
+        return list(found.values())
 
     @property
     def _stretch(self) -> Floats:

@@ -24,6 +24,7 @@ class Rival(NamedTuple):
     name: str
     form: Form
     rough: list[int]  # the dimensions along which it starts with whole tables
+    split: Axis | None = None  # in place of the best model's strongest comparison
 
 
 class Plans:
@@ -51,6 +52,9 @@ class Plans:
         inherited = [axis for axes in self._links.values() for axis in axes]
         rough = list(dict.fromkeys(map(self._basis.number, [*best.rough_axes()[:3], *inherited])))[:6]
         rough = rough if len(y) >= _ROWS_PER_TABLE * len(rough) else []
+        # The strongest comparison may be a mimic, which every other rival would inherit.
+        for comparison in best.comparisons()[1:2]:
+            yield Rival("split", Form(self.amount, linked=bool(self._links)), [], comparison)
         if rough:
             yield Rival("tables", Form(self.amount, linked=bool(self._links)), rough)
         if len(self._axes.amounts) > 1 or self._findings.kinks:
@@ -62,7 +66,7 @@ class Plans:
             yield Rival("log", Form(self.amount, log=True), [])
 
     def start(self, rival: Rival, best: Ratio) -> Ratio:
-        comparison = best.main_comparison()
+        comparison = rival.split or next(iter(best.comparisons()), None)
         split = [self._basis.number(comparison), self._basis.number(comparison.opposite)] if comparison else []
         factors = self._factors(rival.form)
         room = min(2 * len(self.sample.y), _ROUGH_START if rival.rough else _SMOOTH_START)
