@@ -118,3 +118,10 @@ def test_a_file_past_a_limit_is_refused_under_a_memory_cap(name, write, message)
     process = start("fit", "--data", name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**31,) * 2))
     assert message in process.communicate()[1]
     assert process.returncode == 2
+
+
+def test_a_log_that_the_calculator_never_closes_is_still_written():
+    body = 'globals().setdefault("log", open("own.log", "a")).write("asked")\n' + "return p.assign(worth=1.0 * p.start)"
+    Toy(".", **ANNUITY | {"body": body})
+    subprocess.run([sys.executable, "-m", "gpmigrate", "fit"], check=True, capture_output=True)
+    assert "asked" in Path("own.log").read_text()

@@ -28,6 +28,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _main(
+    context: typer.Context,
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
@@ -39,6 +40,9 @@ def _main(
     Exit codes: 0 done or certified, 1 not certified or rows refused, 2 bad input, 3 the calculator failed,
     4 waiting for a batch of answers.
     """
+    # Skipping the last sweep saves a third of a second, but would leave a calculator's own files unflushed.
+    if context.invoked_subcommand in ("predict", "explain", "report", "verify", "export"):
+        atexit.register(gc.freeze)
 
 
 def _explained(failure: Exception) -> GpmigrateError:
@@ -53,9 +57,8 @@ def _explained(failure: Exception) -> GpmigrateError:
 
 
 def main() -> None:
-    # Sweeping torch's objects, while it loads and again at the exit, would take a third of a short command.
+    # Sweeping torch's objects again and again while it loads would slow every short command.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not know every letter of a tariff
     try:
