@@ -1,5 +1,6 @@
 """A run folder of every released format opens whole. Never regenerate these folders."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 import gpmigrate
 from gpmigrate.run.folder import FORMAT, Run
 
-RUNS = sorted(Path(__file__).with_name("runs").iterdir())
+RUNS = sorted(Path(__file__).with_name("runs").glob("format-?"))
+CERTIFIED = Path(__file__).with_name("runs") / "format-2-certified"
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
@@ -32,6 +34,23 @@ def test_a_released_run_of_each_model_predicts_as_it_did(run):
     expected = pd.read_csv(RUNS[1] / "models.csv")
     predicted = gpmigrate.predict(expected, run=run, device="cpu").worth_predicted
     pd.testing.assert_series_equal(predicted, expected[run.name], rtol=1e-6, check_names=False)
+
+
+@pytest.mark.parametrize("name", ["sampled", "fallback"])
+def test_every_part_of_a_released_model_predicts_and_explains_as_it_did(name):
+    """Between them: a frequency, a jump, a logarithm, regimes, a hint, a linked output and a GP."""
+    run, expected = CERTIFIED / name / "run", pd.read_csv(CERTIFIED / name / "predictions.csv")
+    model = gpmigrate.load(run, device="cpu")
+    predicted = model.predict(expected[model.tariff.domain.names], std=True)
+    pd.testing.assert_frame_equal(predicted.filter(like="_predicted"), expected.filter(like="_predicted"), rtol=1e-9)
+    pd.testing.assert_frame_equal(predicted.filter(like="_std"), expected.filter(like="_std"), rtol=1e-2, atol=1e-12)
+    assert model.explain() == json.loads((CERTIFIED / name / "explained.json").read_text())
+
+
+def test_a_released_sampled_certificate_verifies():
+    """This pins the domain's sampler too, since the draw is made again from its seed."""
+    found = gpmigrate.verify(CERTIFIED / "sampled/run")
+    assert (found.certified, [certificate["scope"] for certificate in found.certificates]) == (True, ["sampled"])
 
 
 def test_the_present_format_has_its_folder():
