@@ -25,7 +25,7 @@ def predictions(run, levels, with_baselines):
         answers = run.ledger.look_up(trained)
         gp = create("gp", run.tariff, {}, 0, "cpu")
         gp.fit(trained, answers)
-        yield "gp", Predictor(gp, "").predict(levels)
+        yield "gp", Predictor.of(gp).predict(levels)
         trees = XGBRegressor(n_estimators=1_000, learning_rate=0.05, max_depth=6, subsample=0.8)
         trees.fit(encode(domain, trained), answers)
         yield "xgboost", trees.predict(encode(domain, levels)).reshape(len(levels), -1).astype(float)

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from toys import ANNUITY, SAVINGS, Toy, worst_excess
 
 import gpmigrate
-from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Rows, Side
-from gpmigrate.surrogates.auto.tables import Tables
+from gpmigrate.formula import Program
+from gpmigrate.surrogates.families.ratio.frame import Block, Features, Frame, Side
+from gpmigrate.surrogates.families.ratio.tables import side_sums
+from gpmigrate.surrogates.families.samples import Rows
 from gpmigrate.surrogates.findings import find
 from gpmigrate.surrogates.jumps import scan
 from gpmigrate.surrogates.registry import create
@@ -203,18 +205,18 @@ def test_an_axis_hint_is_used():
 def test_lookup_tables_equal_the_expansion_that_they_collapse(seed):
     tariff, rng = load_tariff("klv"), np.random.default_rng(seed)
     axes = Axes(tariff)
-    basis = Basis(axes, torch.device("cpu"))
-    numbers = [basis.number(axis) for axis in [*axes.all, *axes.comparisons]]
+    frame = Frame(axes, torch.device("cpu"))
+    numbers = [frame.number(axis) for axis in [*axes.all, *axes.comparisons]]
     blocks = {Block(side) for side in Side}
     for _ in range(25):
         chosen = np.sort(rng.choice(numbers, size=rng.integers(1, 6), replace=False)).tolist()
-        bands = tuple((n, int(rng.integers(min(basis.dimensions[n].band_count, 5))) + 1) for n in chosen)
+        bands = tuple((n, int(rng.integers(min(frame.dimensions[n].band_count, 5))) + 1) for n in chosen)
         blocks.add(Block(int(rng.integers(4)), bands))
-    weights = {block: torch.tensor(rng.normal(size=basis.size(block))) for block in sorted(blocks)}
+    weights = {block: torch.tensor(rng.normal(size=frame.size(block))) for block in sorted(blocks)}
     rows = Rows(tariff.domain.sample(200, rng), {})
-    features = Features(basis, rows, numbers)
+    features = Features(frame, rows, numbers)
     slow = [sum(weights[block] @ features([block]) for block in blocks if block.side == side) for side in Side]
-    torch.testing.assert_close(Tables(basis, weights)(rows), torch.stack(slow))
+    torch.testing.assert_close(torch.tensor(Program(side_sums(frame, weights))(rows.levels)), torch.stack(slow))
 
 
 @pytest.mark.parametrize(

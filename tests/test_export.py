@@ -16,6 +16,7 @@ from test_surrogates import TWO_OUTPUTS, brief
 from toys import ANNUITY, EXAMPLES, Toy, fresh_policies
 
 import gpmigrate
+from gpmigrate.exporting.graph import _OPERATORS
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.registry import MODELS
@@ -104,7 +105,7 @@ def test_its_hash_is_recorded_and_it_runs_with_onnxruntime_alone(cli, savings):
 
 
 def test_a_graph_that_disagrees_is_not_written(cli, savings, monkeypatch):
-    monkeypatch.setattr("gpmigrate.exporting.checking.auto", lambda model, inputs: [inputs.zeros + 5])
+    monkeypatch.setitem(_OPERATORS, np.divide, "Mul")
     outcome = cli("export", "--out", "model.onnx")
     assert (outcome.code, Path("model.onnx").exists()) == (2, False)
     assert "would differ from `predict`" in outcome.err

@@ -70,7 +70,7 @@ def test_someone_elses_folder_is_used_without_running_or_changing_anything(cli, 
 
 def test_any_changed_byte_fails_verification(certified):
     files = [path for path in RUN.rglob("*") if path.is_file() and path.name not in (".lock", "report.html")]
-    assert len(files) == 11
+    assert len(files) == 12
     for path in files:
         content = path.read_bytes()
         flipped = [

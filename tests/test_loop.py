@@ -107,7 +107,9 @@ def test_a_second_process_is_turned_away(cli, savings):
     assert "Another gpmigrate process" in outcome.err
 
 
-@pytest.mark.parametrize("pattern", ["model-*", "model.json", "tariff.toml", "ledger.sqlite", "run.json"])
+@pytest.mark.parametrize(
+    "pattern", ["model-formula-*", "model-????????????.*", "model.json", "tariff.toml", "ledger.sqlite", "run.json"]
+)
 def test_a_truncated_file_is_named(cli, savings, pattern):
     (path,) = Path("gpmigrate-run").glob(pattern)
     path.write_bytes(path.read_bytes()[:90])

@@ -31,7 +31,7 @@ def narrowed(name):
 
 def worst_after_learning(name, text):
     Path("tariff.toml").write_text(text, encoding="utf-8")
-    gpmigrate.fit()
+    gpmigrate.fit(hp={"families": "ratio"})
     gpmigrate.refine(1_500)
     tariff = load_tariff("tariff.toml")
     policies = fresh_policies(tariff, 5_000)

@@ -9,7 +9,7 @@ from gpmigrate.certification.records import Attempts
 from gpmigrate.errors import InputError, require_extra
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
-from gpmigrate.run.seal import SEAL, broken_seal
+from gpmigrate.run.seal import SEAL
 from gpmigrate.storage import check_destination
 
 if TYPE_CHECKING:
@@ -28,19 +28,18 @@ class Verification(BaseModel):
 def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verification:
     """Check every file's hash, and recompute the model's certificates from their evidence."""
     path, checked = Path(run), list[dict[str, Any]]()
-    is_sealed = (path / SEAL).exists()
-    if not is_sealed:
+    if not (path / SEAL).exists():
         Run(path)
 
     from gpmigrate.certification.audit import faults_of
     from gpmigrate.surrogates.predictor import Predictor
-    from gpmigrate.surrogates.registry import resolve_device
+    from gpmigrate.surrogates.registry import check_device
 
-    resolve_device(device)
-    faults = broken_seal(path) if is_sealed or Run(path).setup.format > 1 else []
+    check_device(device)
+    faults = []
     try:
-        if not faults:
-            folder = Run(path)
+        folder = Run(path)
+        if not (faults := folder.broken_seal()):
             predictor = Predictor.load(folder, device)
             for attempt, certificate in Attempts(folder).standing(predictor.sha256):
                 faults += (f"{attempt.file} {fault}." for fault in faults_of(folder, predictor, attempt, certificate))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from gpmigrate.api import ASKING
 from gpmigrate.api.starting import check_budget
-from gpmigrate.api.state import is_sealed
 from gpmigrate.certification.bounds import LISTED_BY_DEFAULT
 from gpmigrate.certification.records import Attempts, Certificate, Scope
 from gpmigrate.errors import BudgetError, InputError
@@ -46,9 +45,9 @@ def certify(
     attempts = Attempts(folder)
     # Showing a certificate needs no torch: an exhaustive one has seen every answer that there can be.
     for attempt in attempts.of(stored.sha256, "exhaustive") if portfolio is None else ():
-        shown = attempts.certificate(attempt) if attempt.has_certificate and is_sealed(folder) else None
+        shown = attempts.certificate(attempt) if attempt.has_certificate and folder.is_sealed else None
         if shown and not shown.rejected and shown.hashes["answers"] == folder.ledger.sha256():
-            folder.read_weights(stored)
+            folder.read_model_files(stored)
             return shown
 
     policies = None if portfolio is None else _portfolio(portfolio, folder, decimal, out)
@@ -69,10 +68,9 @@ def certify(
                 on_progress(Progress("rows", batch.last_row, policies.table.rows))
 
         try:
-            with loop.predictor.sharing_cores(std=False):
-                return certify_portfolio(
-                    folder, loop.predictor, loop.runner, policies, predicting, None if out is None else Path(out)
-                )
+            return certify_portfolio(
+                folder, loop.predictor, loop.runner, policies, predicting, None if out is None else Path(out)
+            )
         finally:
             loop.certifier().existing("exhaustive", "sampled")  # the answers just bought may refute it
 

@@ -73,11 +73,7 @@ class Model:
         """As `predict`, but streamed to a CSV, xlsx or Parquet file in bounded memory."""
         check_table_destination(Path(out), source)
         policies = Policies(source, self.tariff, decimal, with_outputs=False)
-        with (
-            open_workers(workers, scheduler) as pool,
-            self._predictor.sharing_cores(std=std),
-            table_writer(Path(out)) as write,
-        ):
+        with open_workers(workers, scheduler) as pool, table_writer(Path(out)) as write:
             for batch, new in self._new_columns(policies, std, pool):
                 write(beside(batch.table, new))
                 on_progress(Progress("rows", batch.last_row, policies.table.rows))

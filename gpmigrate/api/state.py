@@ -11,7 +11,6 @@ from gpmigrate.certification.records import Attempts, Certificate
 from gpmigrate.learning.progress import Notes, Round
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
-from gpmigrate.run.seal import SEAL
 from gpmigrate.storage import file_sha256
 from gpmigrate.tariff.rejections import likely_constraints
 
@@ -59,10 +58,6 @@ def standing(run: str | Path = DEFAULT_RUN) -> Standing:
     )
 
 
-def is_sealed(run: Run) -> bool:
-    return run.setup.format == 1 or (run.path / SEAL).exists()
-
-
 def status(run: str | Path = DEFAULT_RUN) -> Status:
     """Report on a run. This reads its files, and loads neither the model nor the calculator."""
     folder, now = Run(Path(run)), standing(run)
@@ -72,7 +67,7 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
     is_edited = source.is_file() and file_sha256(source) != folder.setup.tariff_sha256
     edited = f"{source} has changed. This run keeps to its own copy; start a new run to use the changes."
     notices = [edited] * is_edited + list(filter(None, [folder.ledger.changed_answer()]))
-    if not is_sealed(folder):
+    if not folder.is_sealed:
         notices.append("A command is at work on this run, or was interrupted. Until one ends, this may be out of date.")
     rejected, reasons = folder.ledger.rejections()
     constraints = likely_constraints(folder.tariff, rejected, folder.ledger.answers().levels) if reasons else []

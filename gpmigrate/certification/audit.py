@@ -24,13 +24,13 @@ def faults_of(run: Run, predictor: Predictor, attempt: Attempt, certificate: Cer
     if (certificate.scope, certificate.verdict) != (attempt.scope, attempt.outcome):
         yield "differs from the list of attempts"
 
-    tally = Tally(tariff, predictor.model.trained)
+    tally = Tally(tariff, predictor.trained)
     asked = (
         list(tariff.outputs)
         if not certificate.portfolio
         else [n for n, s in certificate.portfolio.truth.items() if s == "calculator"]
     )
-    from_ledger, kept, is_sound = np.isin(list(tariff.outputs), asked), [predictor.model.trained[:0]], True
+    from_ledger, kept, is_sound = np.isin(list(tariff.outputs), asked), [predictor.trained[:0]], True
     for levels, truth, rows in read_evidence(run, attempt, certificate):
         if not tariff.domain.contains(levels).all():
             yield "rests on policies outside the domain"

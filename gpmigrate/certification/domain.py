@@ -118,7 +118,7 @@ class DomainCertifier:
     def _issue(self, attempt: Attempt) -> Certificate:
         """Every answer in the ledger counts, whatever it was bought for."""
         levels, truth = self._run.ledger.answers()
-        tally = Tally(self._run.tariff, self._predictor.model.trained)
+        tally = Tally(self._run.tariff, self._predictor.trained)
         tally.add(levels, self._predictor.predict(levels), truth)
         write_evidence(self._run, attempt, [Evidence(levels, truth, None)])
         rejected = self._rejected()

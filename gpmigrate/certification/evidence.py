@@ -37,16 +37,18 @@ def write_evidence(run: Run, attempt: Attempt, parts: Iterable[Evidence]) -> Non
     write_tables(evidence_path(run, attempt), (evidence_table(run, part) for part in parts))
 
 
+def has_evidence(run: Run, attempt: Attempt, certificate: Certificate) -> bool:
+    path = run.file(attempt.evidence)
+    return path.is_file() and file_sha256(path) == certificate.hashes.get("evidence")
+
+
 def read_evidence(run: Run, attempt: Attempt, certificate: Certificate) -> Iterator[Evidence]:
-    path, inputs, outputs = run.path / attempt.evidence, len(run.tariff.domain.names), len(run.tariff.outputs)
-    if "evidence" not in certificate.hashes:  # in format 1 the ledger was the only evidence
-        if certificate.portfolio or certificate.hashes["answers"] != run.ledger.sha256():
-            raise InputError(f"{attempt.file} was issued without keeping its evidence. Repeat `gpmigrate certify`.")
-        yield Evidence(*run.ledger.answers(), None)
-        return
-    if not path.is_file() or file_sha256(path) != certificate.hashes["evidence"]:
+    path, inputs, outputs = run.file(attempt.evidence), len(run.tariff.domain.names), len(run.tariff.outputs)
+    if not has_evidence(run, attempt, certificate):
+        again = f"`gpmigrate certify{' --portfolio FILE' * bool(certificate.portfolio)}{run.option}`"
         raise InputError(
-            f"{path} is missing or has changed since its certificate was issued. Restore it from a backup."
+            f"{run.path / attempt.evidence} is missing or has changed since its certificate was issued. "
+            f"Restore it from a backup, or repeat {again}."
         )
     for table in filter(len, Table(path, ())):
         columns = [column.to_numpy() for column in table.columns]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpmigrate.arrays import Floats, distinct
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.errors import Tally
-from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table
+from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table, has_evidence
 from gpmigrate.certification.records import Attempts, Certificate, Portfolio
 from gpmigrate.errors import BudgetError, InputError
 from gpmigrate.files.policies import Batch, Policies
@@ -33,7 +33,7 @@ def certify_portfolio(
     identity = f"{digest} {policies.decimal or ''}".strip()
     same = [attempt for attempt in attempts.of(predictor.sha256, "portfolio") if attempt.portfolio == identity]
     earlier = attempts.certificate(same[-1]) if same and same[-1].has_certificate else None
-    earlier = earlier if earlier and "evidence" in earlier.hashes and not earlier.rejected else None
+    earlier = earlier if earlier and not earlier.rejected and has_evidence(run, same[-1], earlier) else None
     if earlier and not out:
         return earlier
     if not run.tariff.calculator:
@@ -41,7 +41,7 @@ def certify_portfolio(
     if policies.missing_outputs:
         _buy(runner, policies)
 
-    tally, rejected = Tally(run.tariff, predictor.model.trained), 0
+    tally, rejected = Tally(run.tariff, predictor.trained), 0
     is_open = bool(same) and same[-1].outcome == "open"
     attempt = same[-1] if earlier or is_open else attempts.begin(predictor.sha256, "portfolio", portfolio=identity)
     with ExitStack() as stack:

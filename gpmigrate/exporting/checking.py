@@ -3,28 +3,22 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from gpmigrate.arrays import Floats, Ints
-from gpmigrate.certification.evidence import read_evidence
+from gpmigrate.certification.evidence import has_evidence, read_evidence
 from gpmigrate.certification.exports import Export, record_export
 from gpmigrate.certification.records import Attempts
 from gpmigrate.errors import InputError
-from gpmigrate.exporting.auto import auto
 from gpmigrate.exporting.graph import Graph
-from gpmigrate.exporting.kernels import array, exact_gp
 from gpmigrate.exporting.policies import Inputs
+from gpmigrate.formula import Formula, Reference
 from gpmigrate.learning.progress import Notes
 from gpmigrate.run import Run
 from gpmigrate.run.folder import sha256
 from gpmigrate.storage import replacing
-from gpmigrate.surrogates.auto.model import Auto
-from gpmigrate.surrogates.base import Surrogate
-from gpmigrate.surrogates.models.gp import PlainGP
-from gpmigrate.surrogates.per_output import PerOutput
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.tariff import Tariff
 
@@ -34,20 +28,17 @@ _FRESH = 1_000
 _CHUNK = 1_000
 
 
-def _outputs(model: Surrogate, inputs: Inputs) -> list[Any]:
-    if isinstance(model, Auto):
-        return auto(model, inputs)
-    features = inputs.graph.columns(inputs.encoded())
-    if isinstance(model, PlainGP):
-        return [exact_gp(own, features) for own in model.outputs]
+def _graph(predictor: Predictor) -> Graph:
+    inputs = Inputs(graph := Graph(), predictor.tariff)
+    if formula := predictor.formula:
+        inputs.finish(formula, {})
+    else:
+        from gpmigrate.exporting.regressors import means_of
 
-    from gpmigrate.exporting.regressors import mean_of
-
-    if not isinstance(model, PerOutput):
-        return mean_of(model, features)  # type: ignore[no-any-return]
-    centre, spread, trend, size = map(array, model.scaling)
-    x = (features - centre) / spread
-    return [trend[0, i] + x @ trend[1:, i] + mean_of(own, x) * size[i] for i, own in enumerate(model.regressors)]
+        names = map(Reference.unrounded, predictor.tariff.outputs)
+        means = dict(zip(names, means_of(predictor.model, inputs.levels), strict=True))
+        inputs.finish(Formula.of(predictor.tariff, {}), means)
+    return graph
 
 
 class _Runtime:
@@ -74,7 +65,7 @@ def _policies(run: Run, predictor: Predictor) -> Iterator[tuple[Ints, Floats | N
     rng, domain = np.random.default_rng(0), run.tariff.domain
     yield np.vstack([domain.sample(_FRESH, rng), domain.edges(_FRESH, rng)]), None
     for attempt, certificate in Attempts(run).standing(predictor.sha256):
-        is_kept = certificate.certified or "evidence" in certificate.hashes
+        is_kept = certificate.certified or has_evidence(run, attempt, certificate)
         for part in read_evidence(run, attempt, certificate) if is_kept else ():
             yield part.levels, part.truth if certificate.certified else None
 
@@ -82,10 +73,8 @@ def _policies(run: Run, predictor: Predictor) -> Iterator[tuple[Ints, Floats | N
 def export_checked(run: Run, out: Path, device: str) -> Export:
     predictor, tariff = Predictor.load(run, device), run.tariff
     passed = [a.file for a, certificate in Attempts(run).standing(predictor.sha256) if certificate.certified]
-    inputs = Inputs(graph := Graph(), tariff)
-    inputs.finish(_outputs(predictor.model, inputs))
     metadata = {"model_sha256": predictor.sha256, "tariff_sha256": run.setup.tariff_sha256, "model": run.setup.model}
-    content = graph.model(tariff.name, metadata).SerializeToString()
+    content = _graph(predictor).model(tariff.name, metadata).SerializeToString()
 
     runtime, checked, deviation = _Runtime(content, tariff), 0, 0.0
     for levels, truth in _policies(run, predictor):

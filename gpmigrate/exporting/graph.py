@@ -1,12 +1,11 @@
 """Builds an ONNX graph from array arithmetic. NumPy's functions work on its values, so formulas can be reused."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import TensorProto, helper, numpy_helper
 
@@ -26,6 +25,7 @@ _COMPOSED: dict[Any, Callable[..., Any]] = {
     np.copysign: lambda size, x: np.where(x < 0, -size, size),
     np.round: lambda x, decimals: np.rint(x * 10.0**decimals) / 10.0**decimals,
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    np.searchsorted: lambda edges, x: (x[:, None] > edges).sum(axis=1),
 }
 
 
@@ -48,7 +48,7 @@ class Graph:
     def constant(self, value: Any, dtype: Any = np.float64) -> "Value":
         if isinstance(value, Value):
             return value
-        array = np.asarray(value.detach().cpu() if isinstance(value, torch.Tensor) else value, dtype=dtype)
+        array = np.asarray(value, dtype=dtype)
         key = (array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest())
         return self._named(key, lambda name: self._constants.append(numpy_helper.from_array(array, name)))
 
@@ -68,10 +68,6 @@ class Graph:
     def output(self, name: str, value: "Value", kind: int = TensorProto.DOUBLE) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows"]))
-
-    def columns(self, values: Sequence["Value"]) -> "Value":
-        """Side by side. Each is [row, column]."""
-        return values[0] if len(values) == 1 else self.node("Concat", *values, axis=1)
 
     def model(self, name: str, metadata: dict[str, str]) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, name or "tariff", self._inputs, self._outputs, self._constants)
@@ -98,7 +94,15 @@ class Value(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.where:
             return self.graph.node("Where", self.graph.constant(arguments[0]).as_condition(), *arguments[1:])
+        if function is np.hstack:
+            return self.graph.node("Concat", *arguments[0], axis=1)
         return _COMPOSED[function](*arguments, **options)
+
+    def __getitem__(self, index: tuple[slice, Any]) -> "Value":
+        """self[:, None], or self[:, columns]."""
+        if index[1] is None:
+            return self.graph.node("Unsqueeze", self, self.graph.constant([1], np.int64))
+        return self.graph.node("Gather", self, self.graph.constant(index[1], np.int64), axis=1)
 
     def cast(self, kind: int) -> "Value":
         return self.graph.node("Cast", self, to=kind)
@@ -110,14 +114,5 @@ class Value(NDArrayOperatorsMixin):
         """table[self]"""
         return self.graph.node("Gather", self.graph.constant(table, dtype), self.cast(TensorProto.INT64))
 
-    def take(self, columns: Any) -> "Value":
-        """self[:, columns]"""
-        return self.graph.node("Gather", self, self.graph.constant(columns, np.int64), axis=1)
-
-    def column(self) -> "Value":
-        """self[:, None]"""
-        return self.graph.node("Unsqueeze", self, self.graph.constant([1], np.int64))
-
-    def sum(self) -> "Value":
-        """Of each row."""
-        return self.graph.node("ReduceSum", self, self.graph.constant([1], np.int64), keepdims=0)
+    def sum(self, axis: int) -> "Value":
+        return self.graph.node("ReduceSum", self, self.graph.constant([axis], np.int64), keepdims=0)

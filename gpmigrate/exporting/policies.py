@@ -1,6 +1,7 @@
 """The tariff's part of the graph: raw inputs to levels, the domain, and the outputs' rounding."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from onnx import TensorProto
 
 from gpmigrate.errors import InputError
 from gpmigrate.exporting.graph import Graph
-from gpmigrate.surrogates.encoding import is_one_hot
+from gpmigrate.formula import Formula, Program, Reference
+from gpmigrate.formula.inputs import Input as Number
 from gpmigrate.tariff import Input, Tariff
-from gpmigrate.tariff.axes import Axis
 from gpmigrate.tariff.columns import fold
 
 IN_DOMAIN = "in_domain"
@@ -34,40 +35,24 @@ class Inputs:
             for name, spec in zip(domain.names, domain.inputs, strict=True)
         ]
         self.levels = [np.maximum(level, 0) for level in found]
-        self.numbers = [_number(level, spec) for level, spec in zip(self.levels, domain.inputs, strict=True)]
-        self.zeros = self.levels[0] * 0
-        checks = [level >= 0 for level in found] + [
-            c.evaluate(self.numbers.__getitem__) > 0 for c in domain.constraints
-        ]
+        numbers = Program([Number.of(domain, column) for column in range(len(found))]).run(self.levels)
+        checks = [level >= 0 for level in found] + [c.evaluate(numbers.__getitem__) > 0 for c in domain.constraints]
         self._in_domain: Any = graph.node("Min", *checks)
-
-    def along(self, axis: Axis) -> Any:
-        if axis.hint:
-            total = self.tariff.hints[axis.hint].evaluate(self.numbers.__getitem__) + self.zeros
-            total = np.where(np.abs(total) < np.inf, total, 0)
-        else:
-            (first, sign), *others = axis.weights
-            total = self.numbers[first] if sign > 0 else -self.numbers[first]
-            for column, sign in others:
-                total = total + self.numbers[column] if sign > 0 else total - self.numbers[column]
-        return total >= axis.threshold if axis.is_condition else total
-
-    def encoded(self) -> list[Any]:
-        """The columns of `encode`."""
-        return [
-            level.column() == np.arange(spec.size) if is_one_hot(spec) else (level / max(spec.size - 1, 1)).column()
-            for level, spec in zip(self.levels, self.tariff.domain.inputs, strict=True)
-        ]
 
     def _guarded(self, values: Any) -> Any:
         """Outside the domain every output is NaN, so that nobody uses one by mistake."""
         return np.where(self._in_domain, values, np.nan)
 
-    def finish(self, outputs: list[Any]) -> None:
-        for (name, spec), unrounded in zip(self.tariff.outputs.items(), outputs, strict=True):
-            self.graph.output(name, self._guarded(spec.finish(unrounded)))
+    def finish(self, formula: Formula, given: Mapping[Reference, Any]) -> None:
+        """The graph's outputs. `given` are the values that the formula names, and does not define."""
+        results = {}
+        for name, spec in self.tariff.outputs.items():
+            results[name] = Reference(name)
             if spec.round:
-                self.graph.output(f"{name}_unrounded", self._guarded(unrounded))
+                results[f"{name}_unrounded"] = Reference.unrounded(name)
+        values = Program(list(results.values()), formula.values).run(self.levels, given)
+        for name, value in zip(results, values, strict=True):
+            self.graph.output(name, self._guarded(value))
         self.graph.output(IN_DOMAIN, self._in_domain.as_condition(), TensorProto.BOOL)
 
 
@@ -81,7 +66,7 @@ def _level(raw: Any, spec: Input) -> Any:
         return raw.graph.node("LabelEncoder", raw, domain="ai.onnx.ml", **options).cast(TensorProto.DOUBLE)
     if spec.listed:
         values = spec.numbers(np.arange(spec.size))
-        level = ((np.abs(raw.column() - values) <= 1e-12 * np.abs(values)) * (1 + np.arange(spec.size))).sum() - 1
+        level = ((np.abs(raw[:, None] - values) <= 1e-12 * np.abs(values)) * (1 + np.arange(spec.size))).sum(axis=1) - 1
         for alias, level_of_alias in ((float(a), spec.spellings[fold(a)]) for a in spec.aliases if a.isdecimal()):
             level = np.where(raw == alias, level_of_alias, level)
         return level
@@ -91,10 +76,3 @@ def _level(raw: Any, spec: Input) -> Any:
         (np.abs(exact - nearest) <= 1e-6 + 1e-15 * np.abs(raw / spec.stride)) * (nearest >= 0) * (nearest < spec.size)
     )
     return np.where(fits, nearest, -1)
-
-
-def _number(level: Any, spec: Input) -> Any:
-    if spec.listed:
-        return level.pick(spec.numbers(np.arange(spec.size)))
-    number = level * spec.stride + (spec.min or 0)
-    return np.round(number, spec.decimals) if spec.decimals else number

@@ -11,6 +11,8 @@ from torch.nn import Linear
 
 from gpmigrate.errors import InputError, has_extra
 from gpmigrate.exporting.kernels import array, between
+from gpmigrate.formula import Program
+from gpmigrate.surrogates.encoding import features_of
 from gpmigrate.surrogates.models.dkl import REACH, GridKernel
 from gpmigrate.surrogates.models.dnsgp import NonStationary
 from gpmigrate.surrogates.models.ensemble import Members
@@ -25,6 +27,14 @@ from gpmigrate.surrogates.networks.sparse import VariationalGP
 @singledispatch
 def mean_of(regressor: Any, x: Any) -> Any:
     raise InputError("This model has no ONNX form. Use `gpmigrate predict`, or fit another model.")
+
+
+def means_of(model: Any, levels: list[Any]) -> list[Any]:
+    """The outputs of a model that has a regressor for each."""
+    features = np.hstack([feature[:, None] for feature in Program(features_of(model.tariff.domain)).run(levels)])
+    centre, spread, trend, size = map(array, model.scaling)
+    x = (features - centre) / spread
+    return [trend[0, i] + x @ trend[1:, i] + mean_of(own, x) * size[i] for i, own in enumerate(model.regressors)]
 
 
 def _silu(x: Any) -> Any:
@@ -49,8 +59,8 @@ def _moments(layer: Any, x: Any) -> tuple[Any, Any]:
     """As [row, output]; the variance has one column where the outputs share it."""
     basis = between(layer.kernel, x, array(layer.points)) @ array(layer.whitening)
     doubts = [basis @ root for root in array(layer.root.triu())]
-    missed = np.maximum(math.exp(2 * layer.log_scale.item()) - (basis * basis).sum(), 0)
-    return basis @ array(layer.mean).T, x.graph.columns([((doubt * doubt).sum() + missed).column() for doubt in doubts])
+    missed = np.maximum(math.exp(2 * layer.log_scale.item()) - (basis * basis).sum(axis=1), 0)
+    return basis @ array(layer.mean).T, np.hstack([((doubt * doubt).sum(axis=1) + missed)[:, None] for doubt in doubts])
 
 
 @mean_of.register
@@ -80,7 +90,7 @@ def _on_a_grid(regressor: GridKernel, x: Any) -> Any:
     grid: Any = regressor.head
     features, factors = REACH * np.tanh(_extracted(regressor.extractor, x) / REACH), []
     for feature, vectors in enumerate(array(grid.eigenvectors)):
-        gap = np.minimum(np.abs((features.take([feature]) - array(grid.nodes)) / grid.step), 2)
+        gap = np.minimum(np.abs((features[:, [feature]] - array(grid.nodes)) / grid.step), 2)
         factors.append(
             np.where(gap < 1, (1.5 * gap - 2.5) * gap * gap + 1, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2) @ vectors
         )
@@ -89,10 +99,13 @@ def _on_a_grid(regressor: GridKernel, x: Any) -> Any:
 
 @mean_of.register
 def _thin(regressor: ThinAndDeep, x: Any) -> Any:
-    extended, exponent = x.graph.columns([x, x.take([0]) * 0 + 1]), 0.0
+    extended, exponent = np.hstack([x, x[:, [0]] * 0 + 1]), 0.0
     for row, centres in zip(regressor.field, array(regressor.head.points).T, strict=True):
         mean, variance = _moments(row, x)
-        gap, widening = (mean * extended).sum().column() - centres, 1 + (variance * extended * extended).sum().column()
+        gap, widening = (
+            (mean * extended).sum(axis=1)[:, None] - centres,
+            1 + (variance * extended * extended).sum(axis=1)[:, None],
+        )
         exponent = exponent - (np.log(widening) + gap * gap / widening) / 2
     return np.exp(exponent) @ _weights(regressor.head)
 
@@ -105,8 +118,8 @@ def _non_stationary(regressor: NonStationary, x: Any) -> Any:
     for draw in array(regressor.sampler.draws):
         own, exponent = mean + np.sqrt(variance + 1e-12) * draw + level, 0.0
         for i, (place, other) in enumerate(zip(places, logs + level[:, None], strict=True)):
-            squares, gap = np.exp(2 * own.take([i])) + np.exp(2 * other), x.take([i]) - place
-            exponent = exponent + (own.take([i]) + other + math.log(2) - np.log(squares)) / 2 - gap * gap / squares
+            squares, gap = np.exp(2 * own[:, [i]]) + np.exp(2 * other), x[:, [i]] - place
+            exponent = exponent + (own[:, [i]] + other + math.log(2) - np.log(squares)) / 2 - gap * gap / squares
         kernels.append(np.exp(exponent))
     return sum(kernels) @ (_weights(regressor.head) / len(kernels))
 
@@ -118,7 +131,7 @@ def _ensemble(regressor: Members, x: Any) -> Any:
         layer = x
         for depth, (weight, bias) in enumerate(zip(regressor.weights, regressor.biases, strict=True)):
             layer = (_silu(layer) if depth else layer) @ array(weight[member]) + array(bias[member])
-        total = total + layer.take(0)
+        total = total + layer[:, 0]
     return total / regressor.settings.members
 
 
@@ -126,12 +139,12 @@ def _summed_trees(x: Any, roots: Any, children: Any, feature: Any, threshold: An
     """All trees are walked at once, a level at a time, and a leaf leads to itself. Above a threshold is right."""
     is_leaf, reached = feature < 0, roots
     children = np.where(is_leaf[:, None], np.arange(len(children))[:, None], children)
-    cells, nodes = x.cast(TensorProto.FLOAT).cast(TensorProto.DOUBLE), x.take([0]) * 0 + roots
+    cells, nodes = x.cast(TensorProto.FLOAT).cast(TensorProto.DOUBLE), x[:, [0]] * 0 + roots
     while not is_leaf[reached].all():
         reached = np.unique(children[reached])
         asked = x.graph.node("GatherElements", cells, nodes.pick(feature.clip(min=0), np.int32), axis=1)
         nodes = (2 * nodes + (asked > nodes.pick(threshold))).pick(children.ravel())
-    return nodes.pick(value).sum()
+    return nodes.pick(value).sum(axis=1)
 
 
 @mean_of.register

@@ -15,9 +15,10 @@ from gpmigrate.files.labelled import LEAST_ANSWERS
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, at_random, hunt
 from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
 from gpmigrate.learning.risk import Surprises
-from gpmigrate.learning.survey import challenges, findings_of, first_design, first_night, jump_probes, open_probes
+from gpmigrate.learning.survey import challenges, first_design, first_night, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
 from gpmigrate.surrogates.base import Estimate
+from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.tariff.axes import Axes
 from gpmigrate.tariff.regions import weak_region
@@ -186,7 +187,7 @@ class Loop:
         while True:
             if not self._interrupted_attempt():
                 self._ask(nothing)
-                if self._ledger.answered() > len(self.predictor.model.trained):
+                if self._ledger.answered() > len(self.predictor.trained):
                     self._refit()
             certifier = self.certifier()
             scope = self._interrupted_attempt() or certifier.affordable(self.runner.left)
@@ -223,7 +224,7 @@ class Loop:
 
     def _batch(self, acquisition: str, most: int, is_promising: bool) -> Ints:
         """Batches grow with the answers, and faster while the model is far off: each round costs a fit."""
-        answers = len(self.predictor.model.trained)
+        answers = len(self.predictor.trained)
         growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else min(0.08 + answers / 20_000, 0.2)
         count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_CHOICE, most)
         least = count if is_promising else max(_LEAST_BATCH, answers // 14)

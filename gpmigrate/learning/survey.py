@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
-from gpmigrate.surrogates.findings import CONFIRMATIONS, Findings, find, informative
+from gpmigrate.surrogates.findings import CONFIRMATIONS, Findings, informative
 from gpmigrate.surrogates.jumps import scan, scanned_line
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
@@ -28,10 +28,6 @@ def first_night(axes: Axes, rng: np.random.Generator) -> Ints:
     moves += [axis.weights for axis in axes.pairs[:_PAIRS_A_NIGHT]]
     probes = [moved(axes.tariff.domain, design, move, rng)[: 2 * CONFIRMATIONS] for move in moves]
     return distinct(np.vstack([design, *probes]))
-
-
-def findings_of(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
-    return [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
 
 
 def open_probes(axes: Axes, levels: Ints, answers: Floats, found: list[Findings], rng: np.random.Generator) -> Ints:

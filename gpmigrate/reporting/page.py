@@ -21,8 +21,8 @@ def _section(
     predictor: Predictor, evidence: Iterable[Evidence], axes: list[int], certificate: Certificate | None
 ) -> dict[str, Any]:
     """Its figures are worked out anew, and not copied from the certificate."""
-    tariff = predictor.model.tariff
-    tally, charts = Tally(tariff, predictor.model.trained), {name: ErrorCharts(tariff, axes) for name in tariff.outputs}
+    tariff = predictor.tariff
+    tally, charts = Tally(tariff, predictor.trained), {name: ErrorCharts(tariff, axes) for name in tariff.outputs}
     totals = dict.fromkeys(tariff.outputs, 0.0)
     for levels, truth, rows in evidence:
         tally.add(levels, predicted := predictor.predict(levels), truth, rows)

@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,12 +16,11 @@ from pydantic import BaseModel, ValidationError
 from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run.ledger import Ledger
-from gpmigrate.run.seal import unsealed
+from gpmigrate.run.seal import SEAL, broken_seal, unsealed
+from gpmigrate.run.upgrade import FORMAT, Upgrade
 from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.tariff import Tariff, parse_tariff
 from gpmigrate.tariff.file import names_file
-
-FORMAT = 2
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -67,6 +66,10 @@ class Setup(BaseModel):
 
 
 class StoredModel(BaseModel):
+    """The learner's state is `data` and the weights. A model that can be written down has a formula beside it."""
+
+    format: int = 0  # of the run in which it was fitted; the oldest do not say
+    formula_sha256: str | None = None
     weights_sha256: str
     data: dict[str, Any]
     notes: dict[str, Any]  # the loop's state, stored with the model so that the two always agree
@@ -77,7 +80,7 @@ class StoredModel(BaseModel):
 
     @property
     def sha256(self) -> str:
-        return sha256(json.dumps([self.weights_sha256, self.data], sort_keys=True).encode())
+        return self.formula_sha256 or sha256(json.dumps([self.weights_sha256, self.data], sort_keys=True).encode())
 
 
 class Run:
@@ -85,9 +88,10 @@ class Run:
         self.path = path
         if not Run.exists(path):
             raise InputError(f"There is no run in {path}. Start one with `gpmigrate fit`, or name it with --run.")
-        self.setup = self.read("run.json", Setup)
+        self.setup = self._parse("run.json", path / "run.json", Setup)
         if self.setup.format > FORMAT:
             raise InputError(f"{path} was written by a newer gpmigrate. Upgrade to open it.")
+        self._upgrade = Upgrade(path, self.setup.format, lambda: self.tariff)
 
     @staticmethod
     def exists(path: Path) -> bool:
@@ -146,15 +150,21 @@ class Run:
             for leftover in [*path.glob(".*.part"), *path.glob("*/.*.part")]:
                 leftover.unlink()
             if Run.exists(path):
-                Run(path)._migrate()
+                Run(path)._upgrade.in_place()
             with unsealed(path):
                 yield
 
-    def _migrate(self) -> None:
-        """Format 2 added tables to the ledger."""
-        if self.setup.format < FORMAT and (self.path / "ledger.sqlite").exists():
-            self.ledger.create()
-            self.write("run.json", self.setup.model_copy(update={"format": FORMAT}))
+    def file(self, name: str) -> Path:
+        """Where to read one of the run's files in the present format."""
+        paths = [folder / name for folder in self._upgrade.folders()]
+        return next((path for path in reversed(paths) if path.exists()), paths[0])
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.file(SEAL).exists()
+
+    def broken_seal(self) -> list[str]:
+        return broken_seal(*self._upgrade.folders())
 
     @property
     def option(self) -> str:
@@ -169,7 +179,7 @@ class Run:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.path / "ledger.sqlite", self.tariff)
+        return Ledger(partial(self.file, "ledger.sqlite"), self.tariff)
 
     def _damaged(self, name: str, how: str) -> InputError:
         remedy = "Restore it from a backup"
@@ -186,8 +196,11 @@ class Run:
         return content
 
     def read(self, name: str, kind: type[Record]) -> Record:
+        return self._parse(name, self.file(name), kind)
+
+    def _parse(self, name: str, path: Path, kind: type[Record]) -> Record:
         try:
-            return kind.model_validate_json((self.path / name).read_bytes())
+            return kind.model_validate_json(path.read_bytes())
         except ValidationError:
             raise self._damaged(name, "is damaged") from None
 
@@ -204,20 +217,31 @@ class Run:
             return model
         raise InputError(f"{self.path} has no model yet. Repeat `gpmigrate fit` to finish it.")
 
-    def read_weights(self, model: StoredModel) -> bytes:
-        return self._checked(_weights_name(model), model.weights_sha256)
+    def read_model_files(self, model: StoredModel) -> tuple[bytes | None, bytes]:
+        """The formula, if there is one, and the learner's weights."""
+        formula = model.formula_sha256 and self._checked(_formula_name(model.formula_sha256), model.formula_sha256)
+        return formula or None, self._checked(_weights_name(model.weights_sha256), model.weights_sha256)
 
-    def store_model(self, data: dict[str, Any], weights: bytes, notes: dict[str, Any]) -> str:
-        """The manifest is replaced in one step, after the weights that it names are on disk."""
-        model = StoredModel(weights_sha256=sha256(weights), data=data, notes=notes)
-        with replacing(self.path / _weights_name(model)) as temporary:
-            temporary.write_bytes(weights)
+    def store_model(self, data: dict[str, Any], formula: bytes | None, weights: bytes, notes: dict[str, Any]) -> str:
+        """The manifest is replaced in one step, after the files that it names are on disk."""
+        model = StoredModel(format=FORMAT, weights_sha256=sha256(weights), data=data, notes=notes)
+        files = {_weights_name(model.weights_sha256): weights}
+        if formula:
+            model.formula_sha256 = sha256(formula)
+            files[_formula_name(model.formula_sha256)] = formula
+        for name, content in files.items():
+            with replacing(self.path / name) as temporary:
+                temporary.write_bytes(content)
         self.write("model.json", model, indent=None)
         for old in self.path.glob("model-*.safetensors"):
-            if old.name != _weights_name(model):
+            if old.name not in files:
                 old.unlink()
         return self.require_model().sha256
 
 
-def _weights_name(model: StoredModel) -> str:
-    return f"model-{sha256(model.weights_sha256.encode())[:12]}.safetensors"
+def _formula_name(digest: str) -> str:
+    return f"model-formula-{digest[:12]}.safetensors"
+
+
+def _weights_name(digest: str) -> str:
+    return f"model-{sha256(digest.encode())[:12]}.safetensors"

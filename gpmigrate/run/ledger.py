@@ -7,7 +7,7 @@ A policy is *proposed* when it is written down, *pending* once a call for it has
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,11 +27,8 @@ CREATE TABLE IF NOT EXISTS policies (
     outputs TEXT,                    -- JSON, in the tariff file's order; NULL until answered
     learned INTEGER NOT NULL DEFAULT 0
 );
-"""
-# Format 1 had neither. Until a command writes to such a ledger, they are made as empty, temporary tables.
-_SINCE_FORMAT_2 = """
-CREATE {kind} TABLE IF NOT EXISTS rejections (levels TEXT PRIMARY KEY, reason TEXT NOT NULL);
-CREATE {kind} TABLE IF NOT EXISTS rechecks (
+CREATE TABLE IF NOT EXISTS rejections (levels TEXT PRIMARY KEY, reason TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS rechecks (
     levels TEXT PRIMARY KEY,         -- an answered policy that was asked for again
     calls INTEGER NOT NULL,
     differing TEXT,                  -- the latest answer, if it is not the stored one
@@ -84,26 +81,37 @@ def describe_change(tariff: Tariff, policy: Ints, before: Floats, now: Floats) -
 
 
 class Ledger:
-    def __init__(self, path: Path, tariff: Tariff) -> None:
-        self._path, self._tariff = path, tariff
+    def __init__(self, locate: Callable[[], Path], tariff: Tariff) -> None:
+        """The file is looked for anew at each step, since upgrading a run puts it in another place."""
+        self._locate, self._tariff = locate, tariff
         self._inputs, self._outputs = len(tariff.domain.names), len(tariff.outputs)
 
     @contextmanager
     def _transaction(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+        path = self._locate()
         try:
-            with closing(sqlite3.connect(f"{self._path.resolve().as_uri()}?mode={mode}", uri=True)) as db, db:
-                if mode == "rw" and not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'rechecks'").fetchone():
-                    db.executescript(_SINCE_FORMAT_2.format(kind="TEMP"))
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True)) as db, db:
                 yield db
         except sqlite3.Error as error:
             raise InputError(
-                f"Cannot use the ledger {self._path}: {error}. Check the disk's free space and permissions, "
+                f"Cannot use the ledger {path}: {error}. Check the disk's free space and permissions, "
                 "or restore the file from a backup."
             ) from None
 
     def create(self) -> None:
         with self._transaction("rwc") as db:
-            db.executescript(_SCHEMA + _SINCE_FORMAT_2.format(kind=""))
+            db.executescript(_SCHEMA)
+
+    def copy_from(self, other: Path) -> None:
+        """Take another ledger's rows. A table that it lacks stays empty, and a column gets its default."""
+        with self._transaction() as db:
+            db.execute("ATTACH ? AS other", [f"{other.resolve().as_uri()}?mode=rw"])
+            for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall():
+                here, there = (
+                    {row[1] for row in db.execute(f"PRAGMA {s}.table_info({table})")} for s in ("main", "other")
+                )
+                if columns := ", ".join(sorted(here & there)):
+                    db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM other.{table}")
 
     def _select(self, query: str, *arguments: str) -> list[Any]:
         with self._transaction() as db:

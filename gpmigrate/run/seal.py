@@ -12,9 +12,11 @@ SEAL = "seal.json"
 _SEALED = ("run.json", "tariff.toml", "ledger.sqlite", "model.json", "model-*", "attempts.json", "certificates/[0-9]*")
 
 
-def _hashes(folder: Path) -> dict[str, str]:
-    paths = sorted(path for pattern in _SEALED for path in folder.glob(pattern))
-    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in paths}
+def _hashes(*folders: Path) -> dict[str, str]:
+    """A later folder's file takes the place of an earlier one's."""
+    found = ((folder, path) for folder in folders for pattern in _SEALED for path in folder.glob(pattern))
+    paths = {path.relative_to(folder).as_posix(): path for folder, path in found}
+    return {name: file_sha256(paths[name]) for name in sorted(paths)}
 
 
 def _text(hashes: dict[str, str]) -> bytes:
@@ -47,9 +49,22 @@ def unsealed(folder: Path) -> Iterator[None]:
                 temporary.write_bytes(_text(after | kept))
 
 
-def broken_seal(folder: Path) -> list[str]:
+def carry_seal(folder: Path, changes: Path, *, had_seal: bool) -> None:
+    """Seal the files in `changes`, which will replace the folder's. What was broken or missing stays so."""
+    sealed = _read(folder) if had_seal or (folder / SEAL).exists() else _hashes(folder)
+    if sealed is None or ((folder / SEAL).exists() and (folder / SEAL).read_bytes() != _text(sealed)):
+        return
+    for name, digest in _hashes(changes).items():
+        if sealed.get(name) == (file_sha256(folder / name) if (folder / name).exists() else None):
+            sealed[name] = digest
+    with replacing(changes / SEAL) as temporary:
+        temporary.write_bytes(_text(sealed))
+
+
+def broken_seal(*folders: Path) -> list[str]:
     """What has changed since the last command that wrote to the run."""
-    sealed, found = _read(folder), _hashes(folder)
+    folder = next((folder for folder in reversed(folders) if (folder / SEAL).exists()), folders[0])
+    sealed, found = _read(folder), _hashes(*folders)
     if sealed is None:
         return [f"{SEAL} is missing or damaged. If a command was interrupted, repeat it."]
     changed = [name for name in sorted(sealed | found) if sealed.get(name) != found.get(name)]

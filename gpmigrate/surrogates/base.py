@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
+from gpmigrate.formula import Formula
 from gpmigrate.tariff import Tariff
 
 if TYPE_CHECKING:
@@ -42,8 +43,8 @@ class Surrogate(Protocol):
     def __init__(self, tariff: Tariff, settings: Any, seed: int, device: torch.device) -> None: ...
 
     @property
-    def is_tabulated(self) -> bool:
-        """Whether a prediction is a few table reads, and no linear algebra."""
+    def formula(self) -> Formula | None:
+        """What `predict` evaluates, if the model can be written down. Then only this is certified and served."""
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         """Learn from all answers so far, starting from the last fit. No more will follow a `final` one."""
@@ -65,7 +66,7 @@ class Surrogate(Protocol):
         """For each output, statements that continue its name: "ignores …", "is 0 where …"."""
 
     def save(self) -> State:
-        """Plain JSON data and tensors: all that `load` needs."""
+        """Plain JSON data and tensors: all that `load` needs. The tensor "levels" is `trained`."""
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None: ...
 

@@ -16,6 +16,8 @@ from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, spread_evenly
+from gpmigrate.formula import Node, Program, Reference, as_node
+from gpmigrate.formula.functions import Kernel
 from gpmigrate.surrogates.clock import seconds_left
 from gpmigrate.surrogates.linalg import cholesky, gram
 
@@ -37,7 +39,7 @@ class ExactGP:
     """RBF over all features, plus Matérn-3/2 × RBF along each `rough` one. Features lie in 0 to 1."""
 
     def __init__(self, width: int, rough: Sequence[int], device: torch.device, max_rows: int = MAX_ROWS) -> None:
-        self.device, self._max_rows = device, max_rows
+        self.device, self._rough, self._max_rows = device, rough, max_rows
         with device:
             positive = gpytorch.constraints.Positive(transform=torch.exp, inv_transform=torch.log)
             terms = [_PreciseRBF(ard_num_dims=width, lengthscale_constraint=positive)]
@@ -115,10 +117,16 @@ class ExactGP:
     def _chunks(self, features: Floats) -> Sequence[Tensor]:
         return torch.split(self._tensor(features), max(1, _CHUNK_CELLS // len(self.x)))
 
-    @torch.no_grad()
-    def predict(self, features: Floats) -> Floats:
-        means = torch.cat([self._between(part, self.support) @ self.weights for part in self._chunks(features)])
-        return (means * self.moments[1] + self.moments[0]).cpu().numpy()
+    def mean(self, features: Sequence[Node]) -> Node:
+        """The prediction, as a formula in the features."""
+        level, spread = self.moments.tolist()
+        points, total = self.support.T.cpu().numpy(), as_node(level)
+        for term, rough in zip(self.kernel.kernels, [None, *self._rough], strict=True):
+            ridge, bump = (None, term.base_kernel) if rough is None else term.base_kernel.kernels
+            lengths = bump.lengthscale.detach()[0].cpu().numpy()
+            weights = self.weights.cpu().numpy() * (term.outputscale.item() * spread)
+            total += Kernel(tuple(features), points, lengths, weights, rough, ridge.lengthscale.item() if ridge else 1)
+        return total
 
     def _explained(self, x: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(self.factor, self._between(self.support, x), upper=False)  # type: ignore[no-any-return]
@@ -143,7 +151,9 @@ class ExactGP:
         mean, variance = np.empty((2, len(self.x)))
         if len(unseen := np.setdiff1d(np.arange(len(self.x)), kept)):
             features = self.x.cpu().numpy()[unseen]
-            mean[unseen], variance[unseen] = self.predict(features), self.variance(features)
+            columns = {Reference(str(place)): column for place, column in enumerate(features.T)}
+            mean[unseen] = Program([self.mean(list(columns))])(unseen[:, None], columns)[0]
+            variance[unseen] = self.variance(features)
         precision = torch.cholesky_inverse(self.factor).diagonal()
         standard = self.y[self._spread(self._max_rows)] - self.weights / precision
         mean[kept] = (standard * self.moments[1] + self.moments[0]).cpu().numpy()

@@ -89,6 +89,10 @@ def find(axes: Axes, levels: Ints, values: Floats, spec: Output) -> Findings:
     return findings
 
 
+def findings_of(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
+    return [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
+
+
 def _tally(numbers: Floats, values: Floats, off_plateau: Bools, move: Weights) -> tuple[int, int]:
     """Among the lines along the move that hold several answers, how many agree and how many do not."""
     direction = np.zeros(numbers.shape[1])

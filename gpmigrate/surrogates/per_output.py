@@ -103,7 +103,7 @@ class Scaling(NamedTuple):
 class PerOutput:
     settings_type: ClassVar[type[Settings]]
     regressor_type: ClassVar[Callable[..., Regressor]]
-    is_tabulated = False
+    formula = None
     scaling: Scaling
     _calibration: Tensor  # for each output, a factor on the regressor's variance
     _left_out: Tensor  # [mean or variance, policy, output]

@@ -1,22 +1,24 @@
 """A fitted surrogate, frozen. This one object is certified and served."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints
+from gpmigrate.formula import Formula
 from gpmigrate.run import Run, Setup
 from gpmigrate.run.folder import StoredModel
-from gpmigrate.surrogates.registry import create
+from gpmigrate.run.upgrade import learner_state
+from gpmigrate.surrogates.registry import check_device, create
 from gpmigrate.tariff import Tariff
 
 if TYPE_CHECKING:
     from gpmigrate.surrogates.base import Surrogate
 
-_CHUNK = 32_768  # intermediate arrays stay in the processor's cache
+_CHUNK = 32_768  # bounds the memory of a learner's own arithmetic
 
 
 class Packed(NamedTuple):
@@ -25,20 +27,41 @@ class Packed(NamedTuple):
     setup: Setup
     tariff: Tariff
     stored: StoredModel
+    formula: bytes | None
     weights: bytes
     device: str
 
     @staticmethod
     def of(run: Run, device: str) -> "Packed":
         stored = run.require_model()
-        return Packed(run.setup, run.tariff, stored, run.read_weights(stored), device)
+        return Packed(run.setup, run.tariff, stored, *run.read_model_files(stored), device)
+
+
+def _learner(packed: Packed, arrays: dict[str, np.ndarray]) -> "Surrogate":
+    import torch
+
+    setup, stored = packed.setup, packed.stored
+    data, arrays = learner_state(stored.format, setup.model, packed.tariff, stored.data, arrays)
+    model = create(setup.model, packed.tariff, stored.tuned | setup.hyperparameters, setup.seed, packed.device)
+    model.load(data, {name: torch.from_numpy(array) for name, array in arrays.items()})
+    return model
 
 
 @dataclass(frozen=True)
 class Predictor:
-    model: "Surrogate"
+    """Predictions come from the formula where there is one. The learner, and torch with it, loads only if asked."""
+
+    tariff: Tariff
+    trained: Ints
     sha256: str
+    _formula: Formula | None
+    _load_model: "Callable[[], Surrogate]"
     tuned: dict[str, Any] = field(default_factory=dict)  # the settings that `fit --tune` chose
+
+    @staticmethod
+    def of(model: "Surrogate") -> "Predictor":
+        """For a model that is in no run."""
+        return Predictor(model.tariff, model.trained, "", model.formula, lambda: model)
 
     @staticmethod
     def untrained(run: Run, device: str, tuned: dict[str, Any]) -> "Surrogate":
@@ -51,51 +74,45 @@ class Predictor:
 
         data, tensors = model.save()
         weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
-        return Predictor(model, run.store_model(data | {"tuned": tuned}, weights, notes), tuned)
+        formula = model.formula.to_bytes() if model.formula else None
+        sha256 = run.store_model(data | {"tuned": tuned}, formula, weights, notes)
+        return replace(Predictor.of(model), sha256=sha256, tuned=tuned)
 
     @staticmethod
     def load(run: Run, device: str) -> "Predictor":
         return Predictor.unpack(Packed.of(run, device))
 
     @staticmethod
-    def unpack(packed: "Packed") -> "Predictor":
-        import torch
+    def unpack(packed: Packed) -> "Predictor":
         from safetensors.numpy import load
 
-        setup, stored = packed.setup, packed.stored
-        model = create(setup.model, packed.tariff, stored.tuned | setup.hyperparameters, setup.seed, packed.device)
-        model.load(stored.data, {name: torch.from_numpy(array) for name, array in load(packed.weights).items()})
-        return Predictor(model, stored.sha256, stored.tuned)
+        check_device(packed.device)
+        stored, arrays = packed.stored, load(packed.weights)
+        formula = Formula.from_bytes(packed.formula) if packed.formula else None
+        learner = partial(_learner, packed, arrays)
+        return Predictor(packed.tariff, arrays["levels"], stored.sha256, formula, learner, stored.tuned)
 
-    @contextmanager
-    def sharing_cores(self, *, std: bool) -> Iterator[None]:
-        """Table reads gain nothing from threads, and idle ones would spin on the cores that read and write files."""
-        import torch
+    @cached_property
+    def model(self) -> "Surrogate":
+        return self._load_model()
 
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1 if self.model.is_tabulated and not std else threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-    def _chunks(self, levels: Ints) -> list[Ints]:
-        return [levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK)]
+    @property
+    def formula(self) -> Formula | None:
+        return self._formula or self.model.formula
 
     def _chunked(self, compute: Callable[[Ints], Floats], levels: Ints) -> Floats:
-        return np.vstack([np.zeros((0, len(self.model.tariff.outputs))), *map(compute, self._chunks(levels))])
+        chunks = (levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK))
+        return np.vstack([np.zeros((0, len(self.tariff.outputs))), *map(compute, chunks)])
 
     def predict(self, levels: Ints) -> Floats:
         """The final outputs, rounded as the tariff rounds them, as [policy, output]."""
-        specs = self.model.tariff.outputs.values()
-        parts = [
-            np.array([spec.finish(values) for spec, values in zip(specs, self.model.predict(chunk).T, strict=True)])
-            for chunk in self._chunks(levels)
-        ]
-        return np.hstack([np.zeros((len(specs), 0)), *parts]).T
+        if formula := self.formula:
+            return formula.predict(levels)
+        outputs = zip(self.tariff.outputs.values(), self.unrounded(levels).T, strict=True)
+        return np.array([spec.finish(values) for spec, values in outputs]).T
 
     def unrounded(self, levels: Ints) -> Floats:
-        return self._chunked(self.model.predict, levels)
+        return self.formula.unrounded(levels) if self.formula else self._chunked(self.model.predict, levels)
 
     def std(self, levels: Ints) -> Floats:
         return np.sqrt(self._chunked(self.model.variance, levels))

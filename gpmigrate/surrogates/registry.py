@@ -58,12 +58,18 @@ def settings_of(name: str, hyperparameters: Mapping[str, Any]) -> "Settings":
     except ValidationError as error:
         problem = error.errors()[0]
         key, known = str(problem["loc"][0]), kind.model_fields
-        reason = f"{problem['msg']}." if key in known else f"{name} has no such setting. {suggest(key, known)}"
-        raise InputError(f"Cannot use the hyperparameter '{key}': {reason}") from None
+        reason = problem["msg"] if key in known else f"{name} has no such setting. {suggest(key, known)}"
+        raise InputError(f"Cannot use the hyperparameter '{key}': {reason}{'.' * (reason[-1] not in '.?')}") from None
 
 
 def create(name: str, tariff: Tariff, hyperparameters: Mapping[str, Any], seed: int, device: str) -> "Surrogate":
     return model_type(name)(tariff, settings_of(name, hyperparameters), seed, resolve_device(device))
+
+
+def check_device(name: str) -> None:
+    """This loads torch only where the name asks for CUDA."""
+    if name not in ("auto", "cpu"):
+        resolve_device(name)
 
 
 def resolve_device(name: str) -> "torch.device":

@@ -30,7 +30,9 @@ def _predict(predictor: Predictor, levels: Ints, std: bool) -> Predicted:
 
 def _on_a_worker(task: tuple[Packed, Ints, bool]) -> Predicted:
     packed, levels, std = task
-    if (key := (packed.stored.sha256, packed.setup.model_dump_json() + packed.device)) not in _unpacked:
+    if (
+        key := (packed.stored.sha256 + packed.stored.weights_sha256, packed.setup.model_dump_json() + packed.device)
+    ) not in _unpacked:
         _unpacked.clear()
         _unpacked[key] = Predictor.unpack(packed)
     return _predict(_unpacked[key], levels, std)

@@ -3,6 +3,7 @@
 Every candidate follows from the declared types and ranges alone. The answers decide which ones matter.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -47,15 +48,19 @@ class Axis:
         return Axis(tuple((column, -sign) for column, sign in reversed(self.weights)), threshold=1 - self.threshold)
 
     def values(self, tariff: Tariff, levels: Ints) -> Floats:
+        total = self.evaluate(tariff, lambda column: tariff.domain.inputs[column].numbers(levels[:, column]))
+        return np.broadcast_to(total, len(levels)).astype(np.float64)
+
+    def evaluate(self, tariff: Tariff, read: Callable[[int], Any]) -> Any:
+        """`read` gives an input's numbers, as anything that NumPy's functions work on."""
         if self.hint:
-            total = np.nan_to_num(tariff.hints[self.hint](levels), posinf=0.0, neginf=0.0)
+            total = tariff.hints[self.hint].evaluate(read)
+            total = np.where(np.abs(total) < np.inf, total, 0.0)
         else:
-            total = np.zeros(len(levels))
-            for column, sign in self.weights:
-                (np.add if sign > 0 else np.subtract)(
-                    total, tariff.domain.inputs[column].numbers(levels[:, column]), total
-                )
-        return (total >= self.threshold).astype(np.float64) if self.is_condition else total
+            total = 0.0
+            for column, sign in sorted(self.weights, key=lambda weight: -weight[1]):
+                total = total + read(column) if sign > 0 else total - read(column)
+        return total >= self.threshold if self.is_condition else total
 
     def columns(self, tariff: Tariff) -> list[int]:
         return tariff.hints[self.hint].columns if self.hint else [column for column, _ in self.weights]

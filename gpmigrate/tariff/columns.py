@@ -26,6 +26,12 @@ def decimals_of(number: float) -> int:
     return max(0, -int(Decimal(repr(number)).normalize().as_tuple().exponent))
 
 
+def rounded(numbers: Floats, step: float) -> Floats:
+    """To whole steps, halves away from zero."""
+    steps = np.trunc(numbers / step + np.copysign(0.5, numbers))
+    return np.round(steps * step, decimals_of(step)) + 0.0
+
+
 class Section(BaseModel):
     """A part of the tariff file: unknown keys and loosely typed values are refused."""
 
@@ -183,11 +189,8 @@ class Output(Section):
         return np.maximum(self.tolerance(values), (self.round or 0) / 2 or 1e-15)
 
     def finish(self, unrounded: Floats) -> Floats:
-        """Round as the tariff does: to whole steps, halves away from zero."""
-        if self.round is None:
-            return unrounded
-        steps = np.trunc(unrounded / self.round + np.copysign(0.5, unrounded))
-        return np.round(steps * self.round, decimals_of(self.round)) + 0.0
+        """Round as the tariff does."""
+        return unrounded if self.round is None else rounded(unrounded, self.round)
 
     def error(self, predicted: Floats, truth: Floats) -> Floats:
         """Prediction minus truth. A rounded output is compared in whole steps."""

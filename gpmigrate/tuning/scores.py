@@ -63,7 +63,7 @@ class Scores(BaseModel):
 
 
 def measure(model: Surrogate, test: Answers, fit_seconds: float) -> Scores:
-    predictor, started = Predictor(model, ""), time.perf_counter()
+    predictor, started = Predictor.of(model), time.perf_counter()
     errors = predictor.unrounded(test.levels) - test.outputs
     speed = len(errors) / (time.perf_counter() - started)
     if not np.isfinite(errors).all():

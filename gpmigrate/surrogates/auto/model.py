@@ -1,4 +1,4 @@
-"""`auto`: models the outputs in the tariff file's order, so that each can build on those before it."""
+"""`auto`: models the outputs one after another, so that each can build on those before it."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
@@ -9,153 +9,185 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
+from gpmigrate.formula import Formula, Reference
+from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.describe import Description
-from gpmigrate.surrogates.auto.output import Known, OutputModel
-from gpmigrate.surrogates.auto.smooth import AutoSettings
+from gpmigrate.surrogates.auto.order import building_order, holds_still_with
+from gpmigrate.surrogates.auto.output import OutputModel
 from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
 from gpmigrate.surrogates.clock import seconds_left, time_limit
+from gpmigrate.surrogates.families.base import Round
+from gpmigrate.surrogates.families.constants import ROUGH_AXES
+from gpmigrate.surrogates.families.registry import family_type
+from gpmigrate.surrogates.families.samples import Rows
+from gpmigrate.surrogates.families.settings import AutoSettings
+from gpmigrate.surrogates.findings import Findings, findings_of
 from gpmigrate.tariff import Tariff
-from gpmigrate.tariff.axes import Axes
-
-_FIRST_STAGE = 700
+from gpmigrate.tariff.axes import Axes, Axis
 
 
 def _stages(rows: int) -> list[int]:
-    return [*_stages(rows // 2), rows // 2] if rows >= 2 * _FIRST_STAGE else []
+    return [*_stages(rows // 2), rows // 2] if rows >= 2 * c.FIRST_STAGE else []
 
 
 class Auto:
     settings_type: ClassVar[type[Settings]] = AutoSettings
+    formula: Formula
 
     def __init__(self, tariff: Tariff, settings: AutoSettings, seed: int, device: torch.device) -> None:
         self.tariff, self.device, self._seed = tariff, device, seed
         self.axes, self._max_rows = Axes(tariff), settings.max_rows
-        self.outputs = [OutputModel(self.axes, index, settings, device) for index in range(len(tariff.outputs))]
+        self.families = {name: family_type(name)(self.axes, settings, device) for name in settings.families}
+        self.outputs: dict[str, OutputModel] = {}  # in the order of building, which the first fit decides
         self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
 
-    @property
-    def is_tabulated(self) -> bool:
-        return not any(model.smooth and model.smooth.fallback for model in self.outputs)
+    def _arrange(self, order: list[int]) -> None:
+        models = (OutputModel(self.axes, index, self.families, self._max_rows) for index in order)
+        self.outputs = {model.name: model for model in models}
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         # NumPy only gets small matrices here, and its idle threads would spin on the cores that torch needs.
         with ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1):
-            # The structure shows in a part of a large first sample, where wrong turns are far cheaper.
-            order = np.random.default_rng(self._seed).permutation(len(levels))
-            for size in () if len(self.trained) else _stages(min(len(levels), self._max_rows)):
-                with time_limit(seconds_left() / 4):
-                    self._fit(levels[np.sort(order[:size])], answers[np.sort(order[:size])], final=False)
-            self._fit(levels, answers, final)
+            findings = findings_of(self.axes, levels, answers)
+            if not self.outputs:
+                rng = np.random.default_rng(self._seed)
+                shuffled = rng.permutation(len(levels))
+                self._arrange(building_order(self.axes, levels, answers, findings, rng))
+                for size in _stages(min(len(levels), self._max_rows)):
+                    part = levels[rows := np.sort(shuffled[:size])], answers[rows]
+                    with time_limit(seconds_left() * c.STAGE_TIME_SHARE):
+                        self._fit(*part, findings_of(self.axes, *part), final=False)
+            self._fit(levels, answers, findings, final)
+        self._write_formula()
 
-    def _fit(self, levels: Ints, answers: Floats, final: bool) -> None:
+    def _fit(self, levels: Ints, answers: Floats, findings: list[Findings], final: bool) -> None:
         self.trained, self._answers = levels, answers
-        known = Known(levels, {}, {})
-        for model in self.outputs:
-            model.survey(levels, answers)
-            links = {
-                earlier.index: earlier.smooth.rough_axes()[:3]
-                for earlier in self.outputs[: model.index]
-                if earlier.smooth and self._may_build_on(model, earlier)
-            }
-            with time_limit(seconds_left() / (len(self.outputs) - model.index)):
-                model.fit(known, answers, links, np.random.default_rng([self._seed, len(levels), model.index]), final)
+        models, known = list(self.outputs.values()), Rows(levels, {})
+        order = [model.index for model in models]
+        plans = {
+            model.index: model.plan(levels, answers, order[:place], findings[model.index], self._rng(model.index))
+            for place, model in enumerate(models)
+        }
+        samples = {index: plan.sample for index, plan in plans.items() if plan.sample}
+        for family in self.families.values():
+            with time_limit(seconds_left() * c.PREPARING_TIME_SHARE):
+                family.prepare(Round(samples, findings, self._rng(len(models)), final))
+        for place, model in enumerate(models):
+            links = dict(self._links(model.index, findings[model.index], models[:place]))
+            with time_limit(seconds_left() / (len(models) - place)):
+                model.fit(plans[model.index], known, answers, links, final)
             model.predict(known)
 
-    def _may_build_on(self, model: OutputModel, earlier: OutputModel) -> bool:
-        """Not on an output that moves where this one holds still, nor on a twin, whose errors it would magnify."""
-        if not set(model.findings.invariant) <= set(earlier.findings.invariant):
-            return False
-        line = np.column_stack([np.ones(len(self._answers)), self._answers[:, earlier.index]])
-        y = self._answers[:, model.index]
-        return bool(np.abs(line @ np.linalg.lstsq(line, y)[0] - y).max() > 1e-6 * np.ptp(y))
+    def _rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, len(self.trained), stream])
 
-    def _known(self, levels: Ints) -> Known:
-        known = Known(levels, {}, {})
-        for model in self.outputs:
-            model.predict(known)
-        return known
+    def _links(
+        self, index: int, findings: Findings, earlier: list[OutputModel]
+    ) -> Iterator[tuple[Reference, list[Axis]]]:
+        """The rates that an output may build on, each with its rough axes."""
+        y = self._answers[:, index]
+        for other in earlier:
+            if other.rated and holds_still_with(other.findings, findings):
+                line = np.column_stack([np.ones(len(y)), self._answers[:, other.index]])
+                if np.abs(line @ np.linalg.lstsq(line, y)[0] - y).max() > c.TWINS * np.ptp(y):
+                    yield other.rate, other.rated.rough_axes()[:ROUGH_AXES]
+
+    def _write_formula(self) -> None:
+        parts = {name: node for model in self.outputs.values() for name, node in model.parts.items()}
+        self.formula = Formula.of(self.tariff, parts)
 
     def predict(self, levels: Ints) -> Floats:
-        return np.array(list(self._known(levels).outputs.values())).T
+        return self.formula.unrounded(levels)
 
-    def _slopes(self, model: OutputModel, known: Known) -> Iterator[tuple[int, Floats]]:
+    def _known(self, levels: Ints) -> Rows:
+        rows = Rows(levels, {})
+        for model in self.outputs.values():
+            model.predict(rows)
+        return rows
+
+    def _slopes(self, model: OutputModel, rows: Rows) -> Iterator[tuple[int, Floats]]:
         """How far the output moves with each earlier one that it is built on."""
-        for parent in model.parents:
-            moved = Known(known.levels, dict(known.outputs), dict(known.rates))
-            step = 1e-7 * (np.abs(known.outputs[parent]) + 1e-3 * self._answers[:, parent].std() + 1e-100)
-            moved.outputs[parent] = known.outputs[parent] + step
-            if (smooth := self.outputs[parent].smooth) and smooth.ratio:
-                moved.rates[parent] = known.rates[parent] + step / (smooth.ratio.slope_in_rate(known.rows) + 1e-30)
+        for parent in map(self.outputs.__getitem__, model.parents):
+            moved, value = Rows(rows.levels, dict(rows.known)), rows.known[parent.value]
+            step = c.LINK_STEP * (np.abs(value) + 1e-3 * self._answers[:, parent.index].std() + 1e-100)
+            moved.known[parent.value] = value + step
+            if parent.rated and (rate := parent.rated.rate):
+                moved.known[parent.rate] = rows.known[parent.rate] + step / (rows.evaluate(rate.slope) + 1e-30)
             model.predict(moved)
-            yield parent, (moved.outputs[model.index] - known.outputs[model.index]) / step
+            yield parent.index, (moved.known[model.value] - rows.known[model.value]) / step
 
     def variance(self, levels: Ints) -> Floats:
-        known = self._known(levels)
+        rows = self._known(levels)
         variances = np.zeros((len(levels), len(self.outputs)))
-        for model, variance in zip(self.outputs, variances.T, strict=True):
-            served, variance[:] = model.uncertainty(known)
+        for model in self.outputs.values():
+            variance = variances[:, model.index]
+            served, variance[:] = model.uncertainty(rows)
             if model.smooth and len(served):
-                variance[served] += model.smooth.chosen.variance(known.rows.take(served))
-            for parent, slope in self._slopes(model, known):
+                variance[served] += model.smooth.variance(rows.take(served))
+            for parent, slope in self._slopes(model, rows):
                 variance += variances[:, parent] * slope**2
         return variances
 
     def misfit(self, levels: Ints) -> Floats:
-        known = self._known(levels)
+        rows = self._known(levels)
         misfits = np.zeros((len(levels), len(self.outputs)))
-        for model, misfit in zip(self.outputs, misfits.T, strict=True):
-            if model.smooth and len(served := model.uncertainty(known)[0]):
-                misfit[served] = model.smooth.chosen.misfit(known.rows.take(served))
+        for model in self.outputs.values():
+            if model.smooth and len(served := model.uncertainty(rows)[0]):
+                misfits[served, model.index] = model.smooth.misfit(rows.take(served))
         return misfits
 
     def covariances(self, levels: Ints) -> list[Tensor]:
-        known = self._known(levels)
-        covariances: list[Tensor] = []
-        for model in self.outputs:
-            served, doubt = model.uncertainty(known)
+        rows = self._known(levels)
+        covariances: dict[int, Tensor] = {}
+        for model in self.outputs.values():
+            served, doubt = model.uncertainty(rows)
             covariance = torch.diag(torch.as_tensor(doubt, device=self.device))
             if model.smooth and len(served):
                 index = torch.as_tensor(served, device=self.device)
-                covariance[index[:, None], index] += model.smooth.chosen.covariance(known.rows.take(served))
-            for parent, slope in self._slopes(model, known):
+                covariance[index[:, None], index] += model.smooth.covariance(rows.take(served))
+            for parent, slope in self._slopes(model, rows):
                 along = torch.as_tensor(slope, device=self.device)
                 covariance += covariances[parent] * torch.outer(along, along)
-            covariances.append(covariance)
-        return covariances
+            covariances[model.index] = covariance
+        return [covariances[index] for index in sorted(covariances)]
 
     def leave_one_out(self) -> Estimate:
-        known = self._known(self.trained)
-        mean = np.array(list(known.outputs.values())).T
+        rows = self._known(self.trained)
+        mean = np.column_stack([rows.known[Reference.unrounded(name)] for name in self.tariff.outputs])
         variance = np.zeros_like(mean)
-        for model in self.outputs:
+        for model in self.outputs.values():
             if model.smooth:
-                served = np.isin(model.trained, model.uncertainty(known)[0])
-                for into, part in zip((mean, variance), model.smooth.chosen.leave_one_out(), strict=True):
+                served = np.isin(model.trained, model.uncertainty(rows)[0])
+                for into, part in zip((mean, variance), model.smooth.leave_one_out(), strict=True):
                     into[model.trained[served], model.index] = part[served]
-            for parent, slope in self._slopes(model, known):
+            for parent, slope in self._slopes(model, rows):
                 variance[:, model.index] += variance[:, parent] * slope**2
         return Estimate(mean, variance)
 
     def explain(self) -> dict[str, list[str]]:
-        return {
-            name: Description(self.axes, self.outputs, i).statements() for i, name in enumerate(self.tariff.outputs)
-        }
+        return {name: Description(self.axes, self.outputs, name).statements() for name in self.tariff.outputs}
 
     def save(self) -> State:
-        outputs = []
+        data: dict[str, Any] = {"order": [model.index for model in self.outputs.values()], "families": {}}
         tensors = {
             "levels": torch.tensor(self.trained, device="cpu"),
             "answers": torch.tensor(self._answers, device="cpu"),
         }
-        for model in self.outputs:
-            data, own = model.save()
-            outputs.append(data)
+        for name, family in self.families.items():
+            data["families"][name], own = family.save()
+            tensors |= nest(name, own)
+        for model in self.outputs.values():
+            data[str(model.index)], own = model.save()
             tensors |= nest(str(model.index), own)
-        return {"outputs": outputs}, tensors
+        return data, tensors
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained, self._answers = tensors["levels"].numpy(), tensors["answers"].numpy()
-        known = Known(self.trained, {}, {})
-        for model, own in zip(self.outputs, data["outputs"], strict=True):
-            model.load(known, self._answers, own, unnest(str(model.index), tensors))
-            model.predict(known)
+        for name, own in data["families"].items():  # one that is newer than the model starts afresh
+            self.families[name].load(own, unnest(name, tensors))
+        self._arrange(data["order"])
+        rows = Rows(self.trained, {})
+        for model in self.outputs.values():
+            model.load(rows, self._answers, data[str(model.index)], unnest(str(model.index), tensors))
+            model.predict(rows)
+        self._write_formula()

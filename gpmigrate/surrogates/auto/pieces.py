@@ -1,12 +1,16 @@
 """Finds simple formulas that many answers follow exactly: constants, and lines in earlier outputs."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from gpmigrate.arrays import Bools, Floats
+from gpmigrate.arrays import Bools, Floats, Ints
+from gpmigrate.formula import Reference
+from gpmigrate.surrogates.families.samples import Source
 from gpmigrate.surrogates.findings import plateaus
+from gpmigrate.tariff.axes import Axes, Axis
 
 _TRIALS = 150
 _MAX_LINES = 16
@@ -21,6 +25,20 @@ class Ingredients(NamedTuple):
     rounding: Floats  # the most that rounding has moved each
     units: Floats  # [policy, ingredient]: how far off its prediction may be
     amounts: int
+    sources: list[Source]  # of all but the 1
+
+    @staticmethod
+    def of(axes: Axes, levels: Ints, answers: Floats, earlier: Sequence[int]) -> "Ingredients":
+        names, specs = zip(*axes.tariff.outputs.items(), strict=True)
+        amounts = [Axis(((column, 1),)) for column in axes.amounts]
+        exact = np.column_stack([np.ones(len(levels)), *(amount.values(axes.tariff, levels) for amount in amounts)])
+        return Ingredients(
+            values=np.hstack([exact, answers[:, earlier]]),
+            rounding=np.array([0.0] * exact.shape[1] + [(specs[other].round or 0.0) / 2 for other in earlier]),
+            units=np.column_stack([0 * exact, *(specs[other].unit(answers[:, other]) for other in earlier)]),
+            amounts=len(amounts),
+            sources=[*amounts, *(Reference.unrounded(names[other]) for other in earlier)],
+        )
 
 
 def find_pieces(made_of: Ingredients, y: Floats, rounding: float, units: Floats, rng: np.random.Generator) -> Floats:

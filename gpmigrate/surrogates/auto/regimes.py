@@ -1,24 +1,29 @@
 """An output's regimes: simple formulas, the rules that choose among them, and a smooth part for the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
+from gpmigrate.formula import Constant, Node
+from gpmigrate.formula.inputs import along
+from gpmigrate.surrogates.auto.constants import WITNESSES
 from gpmigrate.surrogates.auto.rules import learn_rules
+from gpmigrate.surrogates.families.samples import Source, source_from_json, source_node, source_to_json
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axis, roundest
 
-_WITNESSES = 3
+Subject = Axis | tuple[int, int]
 
 
 class Condition(NamedTuple):
     """An axis against a threshold somewhere above `low` and up to `high`, or one regime against another."""
 
-    subject: Axis | tuple[int, int]
+    subject: Subject
     above: bool
     low: float
     high: float
@@ -28,6 +33,10 @@ class Condition(NamedTuple):
         return roundest(self.low, self.high)
 
 
+def _roundest(condition: Condition) -> float:
+    return condition.threshold
+
+
 class Rule(NamedTuple):
     regime: int
     conditions: list[Condition]
@@ -35,31 +44,40 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Regimes:
-    """Regime i is `pieces[i]`, a formula in the ingredients. The one after the last is the smooth part."""
+    """Regime i is `pieces[i]`, a line in 1 and the ingredients. The one after the last is the smooth part."""
 
+    ingredients: list[Source]
     pieces: Floats
     rules: list[Rule]
     default: int
     seen: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))  # see `_situations`
 
     @staticmethod
-    def learn(tariff: Tariff, axes: list[Axis], levels: Ints, pieces: Floats, values: Floats, fits: Bools) -> "Regimes":
+    def learn(
+        tariff: Tariff,
+        axes: list[Axis],
+        levels: Ints,
+        ingredients: list[Source],
+        pieces: Floats,
+        values: Floats,
+        fits: Bools,
+    ) -> "Regimes":
         """`values` and `fits` are [policy, regime]: what each regime predicts, and where it is right."""
         smooth = len(pieces) if values.shape[1] > len(pieces) else None
         if values.shape[1] == 1:
-            return Regimes(pieces, [], 0)
+            return Regimes(ingredients, pieces, [], 0)
         pairs = list(combinations(range(values.shape[1]), 2))
         # Between equally good conditions, trust exact formulas over inputs, and inputs over a fitted part.
-        subjects: list[Axis | tuple[int, int]] = [*pairs, *axes] if smooth is None else [*axes, *pairs]
+        subjects: list[Subject] = [*pairs, *axes] if smooth is None else [*axes, *pairs]
         features = np.column_stack([_measure(subject, tariff, levels, values) for subject in subjects])
         rules, default = learn_rules(features, fits, smooth)
         named = [
             Rule(regime, [Condition(subjects[split.feature], *split[1:]) for split in splits])
             for regime, splits in rules
         ]
-        regimes = Regimes(pieces, named, default)
+        regimes = Regimes(ingredients, pieces, named, default)
         situations, counts = np.unique(regimes._situations(tariff, levels, values), return_counts=True)
-        return replace(regimes, seen=situations[counts >= _WITNESSES])
+        return replace(regimes, seen=situations[counts >= WITNESSES])
 
     def _situations(self, tariff: Tariff, levels: Ints, values: Floats) -> Ints:
         """A fingerprint of how the regimes' values are ordered, and of which conditions hold."""
@@ -70,18 +88,44 @@ class Regimes:
             situations = (situations * 3 + (_measure(subject, tariff, levels, values) >= threshold)) % (2**53 - 111)
         return situations
 
-    def choose(
-        self, tariff: Tariff, levels: Ints, values: Floats, line: Callable[[Condition], float] | None = None
-    ) -> Ints:
-        """The regime of each policy. `line` places each threshold elsewhere in its gap."""
-        chosen = np.full(len(levels), self.default)
+    @property
+    def sources(self) -> list[Source]:
+        subjects = (condition.subject for rule in self.rules for condition in rule.conditions)
+        used = (source for source, factors in zip(self.ingredients, self.pieces.T[1:], strict=True) if factors.any())
+        return [*(subject for subject in subjects if isinstance(subject, Axis)), *used]
+
+    def formulas(self, tariff: Tariff) -> list[Node]:
+        nodes = [Constant(1.0), *(source_node(tariff, source) for source in self.ingredients)]
+        terms = ([f * node for f, node in zip(piece, nodes, strict=True) if f] for piece in self.pieces.tolist())
+        return [sum(line, Constant(0.0)) for line in terms]
+
+    def _select(
+        self, read: Callable[[Axis], Any], values: Any, results: Sequence[Any], line: Callable[[Condition], float]
+    ) -> Any:
+        """The result that belongs to each policy's regime. This works on arrays and on nodes."""
+
+        def holds(condition: Condition) -> Any:
+            subject, test = condition.subject, np.greater_equal if condition.above else np.less
+            if isinstance(subject, Axis):
+                return test(read(subject), line(condition))
+            return test(values[subject[0]], values[subject[1]])
+
+        chosen = results[self.default]
         for regime, conditions in reversed(self.rules):
-            holds = np.ones(len(levels), dtype=bool)
-            for condition in conditions:
-                threshold = line(condition) if line else condition.threshold
-                holds &= (_measure(condition.subject, tariff, levels, values) >= threshold) == condition.above
-            chosen[holds] = regime
+            chosen = np.where(reduce(np.minimum, map(holds, conditions)), results[regime], chosen)
         return chosen
+
+    def node(self, tariff: Tariff, values: Sequence[Node]) -> Node:
+        """The output, from what each regime predicts."""
+        node: Node = self._select(partial(along, tariff), values, values, _roundest)
+        return node
+
+    def choose(
+        self, tariff: Tariff, levels: Ints, values: Floats, line: Callable[[Condition], float] = _roundest
+    ) -> Ints:
+        """The regime of each policy. `line` places each threshold in its gap."""
+        chosen = self._select(lambda axis: axis.values(tariff, levels), values.T, range(values.shape[1]), line)
+        return np.broadcast_to(chosen, len(levels))
 
     def doubt(self, tariff: Tariff, levels: Ints, values: Floats) -> Floats:
         """How far off the output may be: a threshold lies anywhere in its gap, a new situation in any regime."""
@@ -102,8 +146,8 @@ class Regimes:
 
         rules = [[regime, [[subject(c), *c[1:]] for c in conditions]] for regime, conditions in self.rules]
         return {
+            "ingredients": list(map(source_to_json, self.ingredients)),
             "pieces": self.pieces.tolist(),
-            "width": self.pieces.shape[1],
             "rules": rules,
             "default": self.default,
             "seen": self.seen.tolist(),
@@ -116,14 +160,15 @@ class Regimes:
 
         rules = [Rule(regime, [condition(*c) for c in conditions]) for regime, conditions in data["rules"]]
         return Regimes(
-            np.array(data["pieces"]).reshape(-1, data["width"]),
+            list(map(source_from_json, data["ingredients"])),
+            np.array(data["pieces"]).reshape(-1, 1 + len(data["ingredients"])),
             rules,
             data["default"],
             np.array(data["seen"], dtype=np.int64),
         )
 
 
-def _measure(subject: Axis | tuple[int, int], tariff: Tariff, levels: Ints, values: Floats) -> Floats:
+def _measure(subject: Subject, tariff: Tariff, levels: Ints, values: Floats) -> Floats:
     if isinstance(subject, Axis):
         return subject.values(tariff, levels)
     return np.where(values[:, subject[0]] >= values[:, subject[1]], 1.0, 0.0)

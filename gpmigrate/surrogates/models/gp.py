@@ -9,8 +9,9 @@ from pydantic import Field
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
+from gpmigrate.formula import Formula, Reference
 from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
-from gpmigrate.surrogates.encoding import encode
+from gpmigrate.surrogates.encoding import encode, features_of
 from gpmigrate.surrogates.exact import MAX_ROWS, ExactGP
 from gpmigrate.tariff import Tariff
 
@@ -31,7 +32,7 @@ class GPSettings(Settings):
 
 class PlainGP:
     settings_type: ClassVar[type[Settings]] = GPSettings
-    is_tabulated = False
+    formula: Formula
 
     def __init__(self, tariff: Tariff, settings: GPSettings, seed: int, device: torch.device) -> None:
         self.tariff, self.device, self._settings = tariff, device, settings
@@ -45,9 +46,15 @@ class PlainGP:
         self.trained = levels
         for model, values in zip(self.outputs, answers.T, strict=True):
             model.fit(encode(self.tariff.domain, levels), values, steps, settings.tuning_rows)
+        self._write_formula()
+
+    def _write_formula(self) -> None:
+        means = (model.mean(features_of(self.tariff.domain)) for model in self.outputs)
+        names = map(Reference.unrounded, self.tariff.outputs)
+        self.formula = Formula.of(self.tariff, dict(zip(names, means, strict=True)))
 
     def predict(self, levels: Ints) -> Floats:
-        return np.column_stack([model.predict(encode(self.tariff.domain, levels)) for model in self.outputs])
+        return self.formula.unrounded(levels)
 
     def variance(self, levels: Ints) -> Floats:
         return np.column_stack([model.variance(encode(self.tariff.domain, levels)) for model in self.outputs])
@@ -76,3 +83,4 @@ class PlainGP:
         self.trained = tensors["levels"].numpy()
         for output, model in enumerate(self.outputs):
             model.load(unnest(str(output), tensors))
+        self._write_formula()

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.surrogates.auto.basis import Basis, Block, Side
-from gpmigrate.surrogates.auto.ratio import JITTER, SPRING, System, totals
+from gpmigrate.surrogates.families.ratio.frame import Block, Frame, Side
+from gpmigrate.surrogates.families.ratio.system import JITTER, SPRING, System, totals
 from gpmigrate.surrogates.linalg import gram
 
 MAX_WEIGHTS = 4_000
@@ -46,12 +46,12 @@ class Space:
         return {number for numbers in self.dimensions.values() for number in numbers}
 
 
-def closure(basis: Basis, priors: dict[Block, float]) -> dict[Block, float]:
+def closure(frame: Frame, priors: dict[Block, float]) -> dict[Block, float]:
     """The blocks together with every smoother block below them."""
     closed, waiting = dict(priors), list(priors)
     while waiting:
         block = waiting.pop()
-        for lower in basis.lower(block):
+        for lower in frame.lower(block):
             if closed.get(lower, 0.0) < closed[block]:
                 closed[lower] = closed[block]
                 waiting.append(lower)
@@ -71,27 +71,27 @@ class Growth:
     """
 
     def __init__(self, system: System, space: Space, depth: int, rng: np.random.Generator) -> None:
-        self._system, self._basis, self._space, self._depth, self._rng = system, system.basis, space, depth, rng
+        self._system, self._frame, self._space, self._depth, self._rng = system, system.frame, space, depth, rng
         self._present = set(system.blocks)
         self._used = {number for block in system.blocks for number, _ in block.bands}
         self._hidden = space.doubted - self._used if depth < 3 else set()
         # Caching a method would make a cycle, and keep the system's matrices until the collector runs.
-        least_bands = [np.inf if d.is_context else 1 if d.centred else 2 for d in self._basis.dimensions]
+        least_bands = [np.inf if d.is_context else 1 if d.centred else 2 for d in self._frame.dimensions]
         self._family = cache(partial(_family, least_bands))
         self._families = {self._family(block) for block in system.blocks}
 
     def _involvement(self, block: Block) -> int:
         """The depth at which a block is first tried: 0 for one table, more for each dimension crossed with it."""
         family = self._family(block)
-        splits = sum(self._basis.dimensions[n].is_comparison for n, _ in block.bands if n not in self._used)
+        splits = sum(self._frame.dimensions[n].is_comparison for n, _ in block.bands if n not in self._used)
         if family in self._families:
             return splits
-        derived = sum(self._basis.dimensions[number].is_derived for number in family)
+        derived = sum(self._frame.dimensions[number].is_derived for number in family)
         return min(splits + len(family) - 1 + 2 * max(derived - 1, 0), MAX_DEPTH)
 
     def _neighbours(self) -> list[Block]:
         """Blocks one step from the present ones; those whose smoother blocks are all present come first."""
-        basis, dimensions = self._basis, self._basis.dimensions
+        frame, dimensions = self._frame, self._frame.dimensions
         sides = {s: [n for n in numbers if n not in self._hidden] for s, numbers in self._space.dimensions.items()}
         found = {Block(side) for side in sides if side == Side.OFFSET}
         for side, numbers in sides.items():
@@ -112,20 +112,20 @@ class Growth:
             for block in found - self._present
             if len(block.bands) <= _MAX_ORDER
             and self._involvement(block) <= self._depth
-            and basis.size(block) <= _MAX_BLOCK
+            and frame.size(block) <= _MAX_BLOCK
         )
-        gaps = np.array([sum(lower not in self._present for lower in basis.lower(block)) for block in blocks])
+        gaps = np.array([sum(lower not in self._present for lower in frame.lower(block)) for block in blocks])
         order = np.argsort(self._rng.exponential(size=len(blocks)) * 8.0**gaps)
         return self._first([blocks[i] for i in order], _SCREENED)
 
     def _first(self, blocks: list[Block], functions: int) -> list[Block]:
-        return sorted(block for block, part in self._basis.parts(blocks).items() if part.stop <= functions)
+        return sorted(block for block, part in self._frame.parts(blocks).items() if part.stop <= functions)
 
     def _evaluate(self, blocks: list[Block]) -> tuple[Tensor, Tensor, slice, Tensor]:
         """New functions' design rows, their barrier rows and where those stand, and the objective's slope."""
         system = self._system
         design = system.features(blocks)
-        sides = self._basis.sides(blocks)
+        sides = self._frame.sides(blocks)
         barrier = design[sides[Side.DENOMINATOR]] / system.denominator
         for side, factor in zip(sides, system.factors, strict=True):
             design[side] *= factor
@@ -136,7 +136,7 @@ class Growth:
     def _shortlist(self, blocks: list[Block]) -> list[Block]:
         """The blocks whose slope most exceeds their slopes on residuals simulated from the model."""
         system = self._system
-        draw = self._basis.tensor(self._rng.standard_normal((system.rows + len(system.w), _SKETCHES)))
+        draw = self._frame.tensor(self._rng.standard_normal((system.rows + len(system.w), _SKETCHES)))
         noise, prior = (
             draw[: system.rows] / system.level**0.5,
             draw[system.rows :] * system.ridge.sqrt()[:, None],
@@ -145,12 +145,12 @@ class Growth:
         simulated = noise - fitted / system.level
         ratios = []
         for start in range(0, len(blocks), 40):
-            parts = self._basis.parts(blocks[start : start + 40])
+            parts = self._frame.parts(blocks[start : start + 40])
             design, _, _, slope = self._evaluate(list(parts))
             chance = (design @ simulated).square().mean(dim=1)
             ratios.append(totals(slope**2, parts) / (totals(chance, parts) + 1e-300))
         ratio = np.maximum(np.concatenate(ratios), 1.0)
-        gains = np.array([self._basis.size(block) for block in blocks]) / 2 * (ratio - 1 - np.log(ratio))
+        gains = np.array([self._frame.size(block) for block in blocks]) / 2 * (ratio - 1 - np.log(ratio))
         gains /= [1 if self._family(block) in self._families else 4 for block in blocks]
         ranked = [blocks[i] for i in np.argsort(-gains)[: min(400, int((gains > 1).sum()))]]
         return self._first(ranked, max(_SHORTLIST, len(system.w) // 2))
@@ -169,8 +169,8 @@ class Growth:
 
     def _price(self, block: Block) -> float:
         new = {number for number, _ in block.bands} - self._used
-        gaps = {lower: 1.0 for lower in self._basis.lower(block) if lower not in self._present}
-        missing = sum(1 + 0.3 * self._basis.size(b) for b in closure(self._basis, gaps).keys() - self._present)
+        gaps = {lower: 1.0 for lower in self._frame.lower(block) if lower not in self._present}
+        missing = sum(1 + 0.3 * self._frame.size(b) for b in closure(self._frame, gaps).keys() - self._present)
         novelty = _DIMENSION_PRICE * len(new) + (_DOUBT_PRICE + _DOUBT_RATE * self._system.rows) * len(
             new & self._space.doubted
         )
@@ -189,7 +189,7 @@ class Growth:
         blocks = blocks and self._shortlist(blocks)
         if not blocks:
             return {}
-        choice, parts = self._exact(blocks), self._basis.parts(blocks)
+        choice, parts = self._exact(blocks), self._frame.parts(blocks)
         added: dict[Block, float] = {}
         best = 0.0
         for turn in range(2):  # a block may pay only once others are in
@@ -205,8 +205,8 @@ class Growth:
                 elif profit > best * (_FAMILIAR_SHARE if self._family(block) in self._families else _NEW_FAMILY_SHARE):
                     choice.take(parts[block], prior)
                     added[block], best = prior, max(best, profit)
-                    new = closure(self._basis, {block: 1.0}).keys() - self._present
-                    room -= sum(map(self._basis.size, new))
+                    new = closure(self._frame, {block: 1.0}).keys() - self._present
+                    room -= sum(map(self._frame.size, new))
                     self._present |= new
                     self._used |= {number for number, _ in block.bands}
                     self._families |= {self._family(block) for block in new}

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from gpmigrate.surrogates.auto.basis import Features
-from gpmigrate.surrogates.auto.growth import MAX_DEPTH, Growth, Space, closure
-from gpmigrate.surrogates.auto.pruning import prune
-from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
 from gpmigrate.surrogates.clock import seconds_left
+from gpmigrate.surrogates.families.ratio.frame import Features
+from gpmigrate.surrogates.families.ratio.growth import MAX_DEPTH, Growth, Space, closure
+from gpmigrate.surrogates.families.ratio.pruning import prune
+from gpmigrate.surrogates.families.ratio.system import CONSTANTS, Expansion, System, Targets
 
 _STALL = 0.35  # log evidence for each answer: the misfit fell by less than 30%
 _TURNS = 6
@@ -49,11 +49,11 @@ def search(
             break
         if not is_exact and done > thinning and gain < _STALL * system.rows:
             depth = min(depth + 1, MAX_DEPTH)
-        needed = closure(system.basis, Growth(system, space, depth, rng).choose()) if done >= thinning else {}
+        needed = closure(system.frame, Growth(system, space, depth, rng).choose()) if done >= thinning else {}
         weights = prune(system, covariance, needed)
         priors = {block: expansion.priors[block] for block in weights}
         for block, prior in needed.items():
-            weights.setdefault(block, system.w.new_zeros(system.basis.size(block)))
+            weights.setdefault(block, system.w.new_zeros(system.frame.size(block)))
             priors[block] = max(prior, priors.get(block, 0.0))
         if is_exact and priors.keys() == expansion.priors.keys() and 0.5 < system.best_level < 2:
             break

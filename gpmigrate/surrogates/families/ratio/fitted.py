@@ -1,7 +1,7 @@
 """The ratio model of one output, in the tariff's units: fitting, predicting, and its posterior."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,27 +11,24 @@ import torch
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, among
-from gpmigrate.surrogates.auto.basis import Basis, Block, Features, Rows, Side
-from gpmigrate.surrogates.auto.growth import Space
-from gpmigrate.surrogates.auto.ratio import CONSTANTS, Expansion, System, Targets
-from gpmigrate.surrogates.auto.search import Effort, search
-from gpmigrate.surrogates.auto.tables import Tables
+from gpmigrate.formula import Constant, Node, Program, Reference, as_node
 from gpmigrate.surrogates.base import Estimate, State
+from gpmigrate.surrogates.families.base import Fit, Rate
+from gpmigrate.surrogates.families.constants import MANY_ANSWERS
+from gpmigrate.surrogates.families.ratio.frame import Block, Features, Frame, Side
+from gpmigrate.surrogates.families.ratio.growth import Space
+from gpmigrate.surrogates.families.ratio.search import Effort, search
+from gpmigrate.surrogates.families.ratio.system import CONSTANTS, Expansion, System, Targets
+from gpmigrate.surrogates.families.ratio.tables import side_sums
+from gpmigrate.surrogates.families.samples import Rows, Sample, Source, amount_share
 from gpmigrate.surrogates.linalg import gram
-from gpmigrate.tariff import Output
+from gpmigrate.surrogates.wording import listed
 from gpmigrate.tariff.axes import Axis
 
+_WHOLE_TABLE = -1e300
 _MARGIN = 100  # the fit aims this far inside the tolerance
 _CHUNK = 2_000
 _ROUGH_BAND = 6
-
-
-class Sample(NamedTuple):
-    """The answers that one output's smooth part is fitted to."""
-
-    rows: Rows
-    y: Floats
-    spec: Output
 
 
 @dataclass(frozen=True)
@@ -43,17 +40,16 @@ class Form:
     linked: bool = False  # earlier outputs may be factors
 
 
-def amounts_of(basis: Basis, column: int | None, rows: Rows) -> Floats:
-    """The amount of each policy as a share of the largest, or else ones."""
-    if column is None:
-        return np.ones(len(rows.levels))
-    spec = basis.axes.tariff.domain.inputs[column]
-    return spec.numbers(rows.levels[:, column]) / float(spec.numbers(np.array([spec.size - 1]))[0])
+class _Parts(NamedTuple):
+    rate: Node  # exp(M) · P / Q, before it is kept within its limits
+    multiplier: Node  # exp(M) / Q
+    denominator: Node
+    offset: Node
 
 
 @dataclass(frozen=True)
-class Ratio:
-    basis: Basis
+class Ratio(Fit):
+    frame: Frame
     form: Form
     scale: float
     expansion: Expansion
@@ -61,53 +57,53 @@ class Ratio:
     suspects: tuple[tuple[int, ...], ...] = ()  # policies whose answers contradict all others
 
     @staticmethod
-    def start(basis: Basis, form: Form, sample: Sample, priors: Mapping[Block, float]) -> "Ratio":
-        amounts = amounts_of(basis, form.amount, sample.rows)
+    def start(frame: Frame, form: Form, sample: Sample, priors: Mapping[Block, float]) -> "Ratio":
+        amounts = sample.rows.evaluate(amount_share(frame.axes.tariff.domain, form.amount))
         scale = float(np.linalg.norm(sample.y) / np.linalg.norm(amounts)) or 1.0
-        weights = dict(zip(CONSTANTS, basis.tensor(np.array([[1.0 - form.log], [1.0]])), strict=True))
-        weights |= {block: basis.tensor(np.zeros(basis.size(block))) for block in priors.keys() - weights}
+        weights = dict(zip(CONSTANTS, frame.tensor(np.array([[1.0 - form.log], [1.0]])), strict=True))
+        weights |= {block: frame.tensor(np.zeros(frame.size(block))) for block in priors.keys() - weights}
         expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise=0.01 if priors else 0.3)
-        return Ratio(basis, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
+        return Ratio(frame, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
     def interpolating(self) -> "Ratio":
         """The same blocks and priors, passing through every answer."""
         start = replace(self.expansion, noise=self.targets.least_noise)
-        system = System(Features(self.basis, self.sample.rows, start.dimensions), self.targets, start)
+        system = System(Features(self.frame, self.sample.rows, start.dimensions), self.targets, start)
         system.factorise()
         system.descend(steps=10)
-        return replace(self, expansion=replace(system.expansion(), evidence=-1e300))
+        return replace(self, expansion=replace(system.expansion(), evidence=_WHOLE_TABLE))
 
     def can_continue(self, sample: Sample) -> bool:
         """Not in the logarithm of an output that has changed sign, nor on a rate that is no longer modelled."""
-        has_links = all(source in sample.rows.rates for source in self.sources if isinstance(source, int))
+        has_links = all(source in sample.rows.known for source in self.sources if isinstance(source, Reference))
         return has_links and not (self.form.log and (sample.y * self.scale).min() <= 0)
 
-    def refit(self, sample: Sample, space: Space, rng: np.random.Generator, passes: int, to_beat: float) -> "Ratio":
-        grown = replace(self, sample=sample, suspects=self._suspects(sample))
-        numbers = sorted({*self.expansion.dimensions, *space.all})
-        features = Features(self.basis, sample.rows, numbers)
-        effort = Effort(passes, to_beat + grown._log_stretch)
-        return replace(grown, expansion=search(features, grown.targets, self.expansion, space, rng, effort))
+    def on(self, sample: Sample, *, continues: bool) -> "Ratio":
+        """The same expansion with new answers. Only a fit to the last ones can tell which of them are suspect."""
+        return replace(self, sample=sample, suspects=self._suspects(sample) if continues else ())
+
+    def refit(self, space: Space, rng: np.random.Generator, passes: int, to_beat: float) -> "Ratio":
+        features = Features(self.frame, self.sample.rows, sorted({*self.expansion.dimensions, *space.all}))
+        effort = Effort(passes, to_beat + self._log_stretch)
+        return replace(self, expansion=search(features, self.targets, self.expansion, space, rng, effort))
 
     def _suspects(self, sample: Sample) -> tuple[tuple[int, ...], ...]:
         """A few answers far beyond what the model thinks possible are set aside. Many mean that it is wrong."""
-        if not self.expansion.is_fitted:
-            return ()
         new = ~among(sample.rows.levels, self.sample.rows.levels)
         rows, (mean, variance) = sample.rows.take(new), self.leave_one_out()
-        errors = np.concatenate([mean - self.sample.y, self.predict(rows)[0] - sample.y[new]])
+        errors = np.concatenate([mean - self.sample.y, self.predict(rows) - sample.y[new]])
         variance = np.concatenate([variance, self.variance(rows)])
-        units = sample.spec.unit(np.concatenate([self.sample.y, sample.y[new]]))
+        units = np.concatenate([self.sample.units, sample.units[new]])
         odd = np.vstack([self.sample.rows.levels, rows.levels])[np.abs(errors) > 8 * variance**0.5 + 2 * units]
-        missed = np.abs(self.predict(self.sample.rows)[0] - self.sample.y) > units[: len(mean)] / 4
+        missed = np.abs(self.predict(self.sample.rows) - self.sample.y) > units[: len(mean)] / 4
         still = set(self.suspects) & set(map(tuple, self.sample.rows.levels[missed].tolist()))
         suspects = sorted(still | set(map(tuple, odd.tolist())))
         return tuple(suspects) if len(suspects) <= 2 + len(sample.y) // 1000 else ()
 
     @cached_property
     def targets(self) -> Targets:
-        rows, y, spec = self.sample
-        amounts = amounts_of(self.basis, self.form.amount, rows)
+        rows, y, units, _ = self.sample
+        amounts = rows.evaluate(self._share)
         slope, size = self._stretch, amounts
         if self.form.log:
             y, amounts = np.log(y / self.scale / amounts), np.ones(len(y))
@@ -115,10 +111,10 @@ class Ratio:
         else:
             y = y / self.scale
             size = self._size(y, amounts)
-        least = float((spec.unit(self.sample.y) / np.abs(slope) / size).min() / _MARGIN)
-        rounding = ((spec.round or 0.0) / slope) ** 2 / 12
+        least = float((units / np.abs(slope) / size).min() / _MARGIN)
+        rounding = (self.sample.rounding / slope) ** 2 / 12
         suspect = among(rows.levels, np.array(self.suspects, dtype=np.int64).reshape(-1, rows.levels.shape[1]))
-        on_device = self.basis.tensor
+        on_device = self.frame.tensor
         return Targets(
             y=on_device(y),
             amount=on_device(amounts),
@@ -134,26 +130,38 @@ class Ratio:
         return np.maximum(np.abs(scaled), floor * np.maximum(amounts, 1e-3))
 
     def misfit(self, rows: Rows) -> Floats:
-        y, amounts = self.predict(rows)[0], amounts_of(self.basis, self.form.amount, rows)
+        y, amounts = self.predict(rows), rows.evaluate(self._share)
         return (self.expansion.noise * (y if self.form.log else self.scale * self._size(y / self.scale, amounts))) ** 2
 
     @property
-    def sources(self) -> list[Axis | int]:
-        """The axes and earlier outputs that the blocks use."""
-        return [self.basis.dimensions[number].source for number in self.expansion.dimensions]
+    def _expanded(self) -> list[Source]:
+        """The axes and earlier rates that the blocks use."""
+        return [self.frame.dimensions[number].source for number in self.expansion.dimensions]
+
+    @property
+    def sources(self) -> list[Source]:
+        return self._expanded + ([] if self.form.amount is None else [Axis(((self.form.amount, 1),))])
+
+    @property
+    def is_settled(self) -> bool:
+        return self.expansion.evidence == _WHOLE_TABLE
+
+    @property
+    def handicap(self) -> float:
+        """The table of a whole domain leaves nothing to predict."""
+        return 0.0 if self.is_settled else 1.5 if len(self.sample.y) < MANY_ANSWERS else 1.0
 
     def _strengths(self, least_band: int) -> list[tuple[Axis, float]]:
         """The squared weights from a band upwards along each tabled axis, the strongest first."""
         strengths: dict[Axis, float] = defaultdict(float)
         for block, weights in self.expansion.weights.items():
             for number, band in block.bands:
-                dimension = self.basis.dimensions[number]
+                dimension = self.frame.dimensions[number]
                 if band >= least_band and isinstance(dimension.source, Axis) and dimension.table is not None:
                     strengths[dimension.source] += float(weights @ weights)
         return sorted(strengths.items(), key=lambda item: -item[1])
 
     def rough_axes(self) -> list[Axis]:
-        """The axes along which the output has detail that no smooth curve gives."""
         return [axis for axis, strength in self._strengths(_ROUGH_BAND) if strength > self.expansion.noise**2]
 
     def comparisons(self) -> list[Axis]:
@@ -179,36 +187,38 @@ class Ratio:
         return self.expansion.evidence - self._log_stretch
 
     @cached_property
-    def tables(self) -> Tables:
-        return Tables(self.basis, self.expansion.weights)
-
-    def _parts(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The rate, exp(M) / Q, Q and O."""
-        numerator, denominator, loading, offset = self.tables(rows)
-        denominator = denominator.clamp(min=1e-6)
-        multiplier = loading.clamp(-30, 30).exp() / denominator
-        return numerator * multiplier, multiplier, denominator, offset
+    def _share(self) -> Node:
+        return amount_share(self.frame.axes.tariff.domain, self.form.amount)
 
     @cached_property
-    def limits(self) -> tuple[float, float]:
-        """A denominator can near zero far from all answers; the rate is kept near the range seen."""
-        least, greatest = (float(end) for end in self._parts(self.sample.rows)[0].aminmax())
-        return least - (greatest - least) / 2, greatest + (greatest - least) / 2
+    def _parts(self) -> _Parts:
+        numerator, denominator, loading, offset = side_sums(self.frame, self.expansion.weights)
+        denominator, loaded = as_node(np.maximum(denominator, 1e-6)), as_node(np.exp(np.clip(loading, -30, 30)))
+        return _Parts(numerator * loaded / denominator, loaded / denominator, denominator, offset)
 
-    def predict(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The output, and its rate: the part that multiplies the amount."""
-        rate, _, _, offset = self._parts(rows)
-        rate = rate.clamp(*self.limits)
-        rates = (rate.exp() if self.form.log else rate).cpu().numpy()
-        return offset.cpu().numpy() * self.scale + rates * self.slope_in_rate(rows), rates
+    @cached_property
+    def rate(self) -> Rate:
+        """A denominator can near zero far from all answers, so the rate is kept near the range seen."""
+        seen = self.sample.rows.evaluate(self._parts.rate)
+        rate = np.clip(self._parts.rate, seen.min() - np.ptp(seen) / 2, seen.max() + np.ptp(seen) / 2)
+        return Rate(as_node(np.exp(rate) if self.form.log else rate), self._share * self.scale)
 
-    def slope_in_rate(self, rows: Rows) -> Floats:
-        return amounts_of(self.basis, self.form.amount, rows) * self.scale
+    @cached_property
+    def node(self) -> Node:
+        node: Node = self._parts.offset * self.scale + self.rate.node * self.rate.slope
+        return node
+
+    @cached_property
+    def _slopes(self) -> Program:
+        """Of the output in P, Q, M and O."""
+        rate, multiplier, denominator, _ = self._parts
+        outer = self.rate.slope * self.rate.node if self.form.log else self.rate.slope
+        return Program([outer * multiplier, -outer * rate / denominator, outer * rate, Constant(self.scale)])
 
     @cached_property
     def _posterior(self) -> tuple[Tensor, Estimate]:
         """The factor of the weights' precision, and the leave-one-out predictions."""
-        features = Features(self.basis, self.sample.rows, self.expansion.dimensions)
+        features = Features(self.frame, self.sample.rows, self.expansion.dimensions)
         system = System(features, self.targets, self.expansion)
         system.factorise()
         leverage = torch.linalg.solve_triangular(system.factor, system.design, upper=False).square().sum(dim=0)
@@ -222,17 +232,8 @@ class Ratio:
 
     def _roots(self, rows: Rows) -> Tensor:
         """R with covariance R.T @ R, from the model linearised in its weights."""
-        rate, multiplier, denominator, offset = self._parts(rows)
-        amounts = self.basis.tensor(amounts_of(self.basis, self.form.amount, rows))
-        amounts = amounts * rate.clamp(*self.limits).exp() if self.form.log else amounts
-        slopes = [
-            amounts * multiplier,
-            -amounts * rate / denominator,
-            amounts * rate,
-            torch.ones_like(offset),
-        ]
-        features = Features(self.basis, rows, self.expansion.dimensions)
-        jacobian = features(sorted(self.expansion.weights), torch.stack(slopes) * self.scale)
+        features = Features(self.frame, rows, self.expansion.dimensions)
+        jacobian = features(sorted(self.expansion.weights), self.frame.tensor(self._slopes(*rows)))
         roots: Tensor = torch.linalg.solve_triangular(self._posterior[0], jacobian, upper=False)
         return roots
 
@@ -242,6 +243,29 @@ class Ratio:
 
     def covariance(self, rows: Rows) -> Tensor:
         return gram(self._roots(rows).T)
+
+    def statements(self) -> Iterator[str]:
+        domain, amount = self.frame.axes.tariff.domain, self.form.amount
+        if amount is not None and Axis(((amount, 1),)) in self._expanded:
+            yield f"grows with {domain.names[amount]}, but not in proportion"
+        elif amount is not None:
+            yield f"is proportional to {domain.names[amount]}{self._fee()}"
+        if links := [source.name for source in self._expanded if isinstance(source, Reference)]:
+            yield f"builds on {listed(links)}"
+        if tables := [axis.show(domain) for axis in self.rough_axes()]:
+            yield f"follows tables by {listed(tables)}"
+        steps = [axis for axis in self._expanded if isinstance(axis, Axis) and axis.is_condition]
+        if jumps := [axis.show(domain) for axis in sorted(steps) if not axis.is_comparison]:
+            yield f"jumps or bends at {listed(jumps)}"
+        conditions = [axis for axis in steps if axis.is_comparison]
+        for axis in [axis for i, axis in enumerate(conditions) if axis.opposite not in conditions[:i]]:
+            yield f"changes its formula where {axis.show(domain)}"
+
+    def _fee(self) -> str:
+        if not isinstance(offset := self._parts.offset, Constant):
+            return ", plus a fee that varies"
+        fee = offset.value * self.scale
+        return f", plus a fixed {fee:.4g}" if abs(fee) > np.median(self.sample.units) else ""
 
     def save(self) -> State:
         expansion, blocks = self.expansion, sorted(self.expansion.weights)
@@ -255,8 +279,8 @@ class Ratio:
         return data, {"weights": torch.cat([expansion.weights[block] for block in blocks])}
 
     @staticmethod
-    def load(basis: Basis, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> "Ratio":
+    def load(frame: Frame, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> "Ratio":
         priors = {Block(Side(side), tuple(map(tuple, bands))): prior for side, bands, prior in data["blocks"]}
-        weights = torch.split(tensors["weights"].to(basis.device), [basis.size(block) for block in priors])
+        weights = torch.split(tensors["weights"].to(frame.device), [frame.size(block) for block in priors])
         expansion = Expansion(dict(zip(priors, weights, strict=True)), priors, **data["progress"])
-        return Ratio(basis, Form(**data["form"]), data["scale"], expansion, sample, tuple(map(tuple, data["suspects"])))
+        return Ratio(frame, Form(**data["form"]), data["scale"], expansion, sample, tuple(map(tuple, data["suspects"])))

@@ -1,22 +1,27 @@
-"""Basis functions along each axis, grouped in bands from smooth to rough.
+"""The functions along each axis, grouped in bands from smooth to rough.
 
 A *block* is a product of one band on each of a few axes. All bands of an axis together can
 represent any table over its levels, such as a mortality table.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
+from gpmigrate.formula import Node
+from gpmigrate.formula.inputs import Level
+from gpmigrate.formula.tables import Nearest, Offset
+from gpmigrate.surrogates.families.samples import Rows, Source, source_from_json, source_node, source_to_json
+from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import MAX_TABLE, Axes, Axis, is_amount, is_frequency
 
 _BAND_STARTS = (1, 2, 3, 4, 6, 9, 14, 22, 34, 54, 90, 150, 250, 400)
@@ -43,39 +48,60 @@ class Block(NamedTuple):
         return Block(self.side, tuple(sorted([*others, (dimension, band)] if band else others)))
 
 
-class Rows(NamedTuple):
-    """Policies, with the rates already predicted for earlier outputs."""
-
-    levels: Ints
-    rates: dict[int, Floats]
-
-    def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.levels[rows], {output: rate[rows] for output, rate in self.rates.items()})
-
-
 @cache
 def _polynomials(nodes: tuple[float, ...]) -> Floats:
     """Polynomials of every degree, orthonormal over the nodes, as [degree, node]."""
     x = np.array(nodes)
     x = (x - x.mean()) / (np.ptp(x) or 1.0)
-    basis = np.ones((len(x), len(x)))
+    table = np.ones((len(x), len(x)))
     for degree in range(1, len(x)):
-        row = x * basis[degree - 1]
+        row = x * table[degree - 1]
         for _ in range(2):  # the three-term recurrence loses orthogonality at high degrees
-            row -= basis[:degree].T @ (basis[:degree] @ row) / len(x)
-        basis[degree] = row / np.sqrt(np.mean(row**2))
-    return basis
+            row -= table[:degree].T @ (table[:degree] @ row) / len(x)
+        table[degree] = row / np.sqrt(np.mean(row**2))
+    return table
+
+
+Functions = Literal["polynomials", "reciprocal", "contrasts", "step", "continuous"]
 
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """An axis, or an earlier output's rate, with its basis."""
+    """An axis, or an earlier output's rate, with its functions. It is stored whole, and so outlives any heuristic."""
 
-    source: Axis | int
+    source: Source
+    functions: Functions
     starts: tuple[int, ...]  # band b holds the degrees from starts[b - 1] up to starts[b]
-    table: Floats | None  # [degree, cell]; None on a continuous dimension
     grid: Floats  # the value at each cell, or else the two ends of the range
     centred: bool = True  # an uncentred factor can stand in a block without the constant beside it
+
+    @cached_property
+    def table(self) -> Floats | None:
+        """The functions as [degree, cell]; None on a continuous dimension."""
+        grid = self.grid
+        match self.functions:
+            case "polynomials" | "reciprocal":
+                return _polynomials(tuple(grid if self.functions == "polynomials" else -1 / grid))
+            case "contrasts":
+                return np.asarray(
+                    np.cos(np.pi * np.outer(grid, grid + 0.5) / len(grid)) * np.sqrt(1 + (grid > 0))[:, None]
+                )
+            case "step":
+                return np.array([[1.0, 1.0], [0.0, 1.0]])
+        return None
+
+    @property
+    def slope(self) -> float:
+        """Of the first function of an uncentred, continuous dimension, which passes through 0."""
+        return float(2 / np.abs(self.grid).max())
+
+    def to_json(self) -> list[Any]:
+        return [source_to_json(self.source), self.functions, self.starts, self.grid.tolist(), self.centred]
+
+    @staticmethod
+    def from_json(data: list[Any]) -> "Dimension":
+        source, functions, starts, grid, centred = data
+        return Dimension(source_from_json(source), functions, tuple(starts), np.array(grid, dtype=np.float64), centred)
 
     @property
     def band_count(self) -> int:
@@ -98,19 +124,18 @@ class Dimension:
         return range(self.starts[band - 1], self.starts[band])
 
 
-class Basis:
+class Frame:
     """The dimensions that one output's model may use, numbered in order of arrival."""
 
-    def __init__(self, axes: Axes, device: torch.device) -> None:
-        self.axes = axes
-        self.device = device
-        self.dimensions: list[Dimension] = []
-        self._numbers: dict[Axis | int, int] = {}
+    def __init__(self, axes: Axes, device: torch.device, dimensions: Iterable[Dimension] = ()) -> None:
+        self.axes, self.device, self.dimensions = axes, device, list(dimensions)
+        self._numbers = {dimension.source: number for number, dimension in enumerate(self.dimensions)}
+        self._coordinates: dict[int, Node] = {}
         self._lower: dict[Block, list[Block]] = {}
         self._sizes: dict[tuple[tuple[int, int], ...], int] = {}
         self._degrees: dict[tuple[tuple[int, int], ...], Ints] = {}
 
-    def number(self, source: Axis | int, span: Sequence[float] | Floats = ()) -> int:
+    def number(self, source: Source, span: Sequence[float] | Floats = ()) -> int:
         """The number of a dimension, which is added if new. An output's rate needs its `span`."""
         if source not in self._numbers:
             self._numbers[source] = len(self.dimensions)
@@ -123,54 +148,43 @@ class Basis:
     def _along(self, axis: Axis) -> Dimension:
         domain = self.axes.tariff.domain
         if axis.is_condition:
-            return Dimension(axis, (1, 2), np.array([[1.0, 1.0], [0.0, 1.0]]), np.arange(2.0), centred=False)
+            return Dimension(axis, "step", (1, 2), np.arange(2.0), centred=False)
         if axis.hint:
             grid = np.unique(axis.values(self.axes.tariff, self.axes.probe).round(9))
-            return _tabled(axis, grid, grid) if len(grid) <= MAX_TABLE else _continuous(axis, grid, True)
+            return _tabled(axis, grid) if len(grid) <= MAX_TABLE else _continuous(axis, grid, True)
         least, greatest = domain.span(dict(axis.weights))
         if axis.column is None:
             grid = np.arange(least, greatest + 1)
-            return _tabled(axis, grid, grid)
+            return _tabled(axis, grid)
         spec = domain.inputs[axis.column]
         if spec.size > MAX_TABLE and not spec.is_text:
             return _continuous(axis, (least, greatest), centred=not is_amount(spec))
         grid = spec.numbers(np.arange(spec.size))
         if spec.is_text:
-            contrasts = np.cos(np.pi * np.outer(grid, grid + 0.5) / spec.size) * np.sqrt(1 + (grid > 0))[:, None]
-            return Dimension(axis, (1, spec.size), contrasts, grid)
-        return _tabled(axis, grid, -1 / grid if is_frequency(spec) else grid)
+            return Dimension(axis, "contrasts", (1, spec.size), grid)
+        return _tabled(axis, grid, "reciprocal" if is_frequency(spec) else "polynomials")
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
 
-    def _values(self, dimension: Dimension, rows: Rows) -> Floats:
-        source = dimension.source
-        return source.values(self.axes.tariff, rows.levels) if isinstance(source, Axis) else rows.rates[source]
-
-    def cells(self, number: int, rows: Rows) -> Tensor:
-        """Where each policy falls on a tabled dimension."""
-        dimension = self.dimensions[number]
-        source, grid = dimension.source, dimension.grid
-        assert isinstance(source, Axis)
-        if source.column is not None:
-            return self.tensor(rows.levels[:, source.column])
-        values = self._values(dimension, rows)
-        cells = np.searchsorted((grid[1:] + grid[:-1]) / 2, values) if source.hint else values - grid[0]
-        return self.tensor(cells.astype(np.int64)).clamp_(0, len(grid) - 1)
+    def coordinate(self, number: int) -> Node:
+        """A policy's cell on a tabled dimension, and its value on a continuous one."""
+        if number not in self._coordinates:
+            self._coordinates[number] = _coordinate(self.axes.tariff, self.dimensions[number])
+        return self._coordinates[number]
 
     def evaluate(self, number: int, rows: Rows, degrees: int) -> Tensor:
-        """The first basis functions of a dimension, as [degree, policy]."""
-        dimension = self.dimensions[number]
+        """The first functions of a dimension, as [degree, policy]."""
+        dimension, values = self.dimensions[number], self.tensor(rows.evaluate(self.coordinate(number)))
         if dimension.table is not None:
-            return self.tensor(dimension.table[:degrees])[:, self.cells(number, rows)]
-        values = self.tensor(self._values(dimension, rows))
+            return self.tensor(dimension.table[:degrees])[:, values.long()]
         least, greatest = dimension.grid
         x = (2 * values - least - greatest) / (greatest - least)
         functions = [torch.ones_like(x), x]
         while len(functions) < degrees:
             functions.append(2 * x * functions[-1] - functions[-2])
         if not dimension.centred:
-            functions[1] = values * (2 / max(abs(least), abs(greatest)))
+            functions[1] = values * dimension.slope
         return torch.stack(functions[:degrees])
 
     def degrees(self, block: Block) -> Ints:
@@ -207,30 +221,30 @@ class Basis:
 class Features:
     """The functions of any blocks, evaluated on fixed policies."""
 
-    def __init__(self, basis: Basis, rows: Rows, numbers: Sequence[int]) -> None:
-        self.basis = basis
-        ones = torch.ones(1, len(rows.levels), dtype=torch.float64, device=basis.device)
-        parts = [basis.evaluate(number, rows, basis.dimensions[number].starts[-1]) for number in numbers]
+    def __init__(self, frame: Frame, rows: Rows, numbers: Sequence[int]) -> None:
+        self.frame = frame
+        ones = torch.ones(1, len(rows.levels), dtype=torch.float64, device=frame.device)
+        parts = [frame.evaluate(number, rows, frame.dimensions[number].starts[-1]) for number in numbers]
         self._stack = torch.cat([ones, *parts])
         self._first = dict(zip(numbers, np.cumsum([1, *map(len, parts)]).tolist(), strict=False))
 
     def __call__(self, blocks: Sequence[Block], factors: Tensor | None = None) -> Tensor:
         """The functions of sorted blocks, as [function, policy], each times its side's row of `factors`."""
         order = max(1, *(len(block.bands) for block in blocks))
-        picks = np.zeros((sum(map(self.basis.size, blocks)), order), dtype=np.int64)
-        for block, place in self.basis.parts(blocks).items():
+        picks = np.zeros((sum(map(self.frame.size, blocks)), order), dtype=np.int64)
+        for block, place in self.frame.parts(blocks).items():
             firsts = [self._first[number] for number, _ in block.bands]
-            picks[place, : len(firsts)] = self.basis.degrees(block) + firsts
+            picks[place, : len(firsts)] = self.frame.degrees(block) + firsts
         features = self._stack.new_empty(len(picks), self._stack.shape[1])
         step = max(16, 200_000 // (features.shape[1] + 1)) if features.is_cpu else len(picks)  # stays in cache
         for start in range(0, len(picks), step):
             part, out = picks[start : start + step], features[start : start + step]
-            first, *others = self.basis.tensor(part.T[: max(1, part.any(axis=0).sum())])
+            first, *others = self.frame.tensor(part.T[: max(1, part.any(axis=0).sum())])
             torch.index_select(self._stack, 0, first, out=out)
             for factor in others:
                 out *= self._stack.index_select(0, factor)
         if factors is not None:
-            for side, factor in zip(self.basis.sides(blocks), factors, strict=True):
+            for side, factor in zip(self.frame.sides(blocks), factors, strict=True):
                 features[side] *= factor
         return features
 
@@ -240,10 +254,20 @@ def _starts(degrees: int) -> tuple[int, ...]:
     return (*(start for start in _BAND_STARTS if start * 1.2 < degrees or start < min(4, degrees)), degrees)
 
 
-def _tabled(axis: Axis, grid: Floats, nodes: Floats) -> Dimension:
-    return Dimension(axis, _starts(len(grid)), _polynomials(tuple(nodes)), grid)
+def _tabled(axis: Axis, grid: Floats, functions: Functions = "polynomials") -> Dimension:
+    return Dimension(axis, functions, _starts(len(grid)), grid)
 
 
-def _continuous(source: Axis | int, span: Sequence[float] | Floats, centred: bool) -> Dimension:
+def _continuous(source: Source, span: Sequence[float] | Floats, centred: bool) -> Dimension:
     ends = np.array([min(span), max(span) if max(span) > min(span) else min(span) + 1.0])
-    return Dimension(source, _starts(_CONTINUOUS_DEGREES), None, ends, centred)
+    return Dimension(source, "continuous", _starts(_CONTINUOUS_DEGREES), ends, centred)
+
+
+def _coordinate(tariff: Tariff, dimension: Dimension) -> Node:
+    source, grid = dimension.source, dimension.grid
+    value = source_node(tariff, source)
+    if dimension.table is None or not isinstance(source, Axis):
+        return value
+    if source.column is not None:
+        return Level.of(tariff.domain, source.column)
+    return Nearest(value, grid) if source.hint else Offset(value, grid[0], len(grid))

@@ -6,21 +6,22 @@ Growing block by block can settle on a mimic of the true structure. A start that
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from gpmigrate.surrogates.auto.basis import Basis, Block, Side
-from gpmigrate.surrogates.auto.growth import Space, closure
+from gpmigrate.formula import Reference
+from gpmigrate.surrogates.families.ratio.frame import Block, Frame, Side
+from gpmigrate.surrogates.families.ratio.growth import Space, closure
 
 _SMOOTH_BANDS = 5
 _LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its tables need far larger weights
 
 
 def wide_start(
-    basis: Basis, space: Space, factors: list[list[int]], split: Sequence[int], rough: Sequence[int], room: int
+    frame: Frame, space: Space, factors: list[list[int]], split: Sequence[int], rough: Sequence[int], room: int
 ) -> dict[Block, float]:
     """Blocks with their priors: whole tables along the `rough` dimensions, or else smooth ones along all.
 
     Every table comes once for each context, each regime of the `split`, and each of the `factors`.
     """
-    dimensions = basis.dimensions
+    dimensions = frame.dimensions
     blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
     for number in set(space.dimensions.get(Side.LOADING, ())) - space.doubted:
         if dimensions[number].is_context:
@@ -28,7 +29,7 @@ def wide_start(
     for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
         numbers = [number for number in space.dimensions[side] if number not in space.doubted]
         tables = rough or [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
-        for (stem, share), table in product(_stems(basis, side, numbers, factors, split), tables):
+        for (stem, share), table in product(_stems(frame, side, numbers, factors, split), tables):
             last = (
                 dimensions[table].band_count
                 if rough
@@ -37,23 +38,23 @@ def wide_start(
             for band in range(1, last + 1):
                 blocks[stem.with_band(table, band)] = share * 0.1 ** min(band, 4 + band / 2)
     ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
-    priors = closure(basis, {block: blocks[block] for block, part in basis.parts(ranked).items() if part.stop <= room})
-    links = {number for number, dimension in enumerate(dimensions) if isinstance(dimension.source, int)}
+    priors = closure(frame, {block: blocks[block] for block, part in frame.parts(ranked).items() if part.stop <= room})
+    links = {number for number, dimension in enumerate(dimensions) if isinstance(dimension.source, Reference)}
     return {block: prior * (_LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
 
 
-def whole_table(basis: Basis, numbers: Sequence[int]) -> dict[Block, float]:
+def whole_table(frame: Frame, numbers: Sequence[int]) -> dict[Block, float]:
     """Every block over the dimensions: together they can take any value on each policy."""
-    bands = product(*(range(basis.dimensions[number].band_count + 1) for number in numbers))
+    bands = product(*(range(frame.dimensions[number].band_count + 1) for number in numbers))
     pairs = (zip(numbers, choice, strict=True) for choice in bands)
     return {Block(Side.NUMERATOR, tuple(sorted(pair for pair in chosen if pair[1]))): 1.0 for chosen in pairs}
 
 
 def _stems(
-    basis: Basis, side: int, numbers: list[int], factors: list[list[int]], split: Sequence[int]
+    frame: Frame, side: int, numbers: list[int], factors: list[list[int]], split: Sequence[int]
 ) -> Iterator[tuple[Block, float]]:
     """What a table may be multiplied by, and the share of its prior that it then keeps."""
-    dimensions = basis.dimensions
+    dimensions = frame.dimensions
     contexts = [[n] for n in numbers if dimensions[n].is_context and dimensions[n].centred]
     links = factors if side == Side.NUMERATOR else []
     regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.surrogates.auto.basis import Block
-from gpmigrate.surrogates.auto.ratio import CONSTANTS, System
+from gpmigrate.surrogates.families.ratio.frame import Block
+from gpmigrate.surrogates.families.ratio.system import CONSTANTS, System
 
 _KEEP_GAIN = 2.0  # in log evidence
 _KEEP_GROUP = 12.0
@@ -26,7 +26,7 @@ class _Posterior:
 
     def _whitened(self, blocks: list[Block]) -> tuple[Tensor, Tensor, Tensor] | None:
         parts = [self._system.parts[block] for block in blocks]
-        index = self._system.basis.tensor(np.concatenate([np.arange(p.start, p.stop) for p in parts]))
+        index = self._system.frame.tensor(np.concatenate([np.arange(p.start, p.stop) for p in parts]))
         taken = self._taken[:, index]
         factor, failed = torch.linalg.cholesky_ex(self._covariance[index[:, None], index] - taken.T @ taken)
         if failed:
@@ -62,13 +62,13 @@ def prune(system: System, covariance: Tensor, needed: Collection[Block]) -> dict
     for group in _groups(system):
         group = [block for block in group if block in kept]
         is_free = group and not any(block in needed for block in group)
-        is_small = sum(map(system.basis.size, group)) <= _MAX_GROUP
+        is_small = sum(map(system.frame.size, group)) <= _MAX_GROUP
         if is_free and is_small and posterior.worth(group) < _KEEP_GROUP and posterior.drop(group):
             kept.difference_update(group)
 
     above = dict.fromkeys(kept, 0)
     for block in kept:
-        for lower in system.basis.lower(block):
+        for lower in system.frame.lower(block):
             above[lower] += 1
     pinned = {*needed, *CONSTANTS}
     queue = sorted((posterior.worth([block]), block) for block in kept - pinned if not above[block])
@@ -76,7 +76,7 @@ def prune(system: System, covariance: Tensor, needed: Collection[Block]) -> dict
         block = heapq.heappop(queue)[1]
         if posterior.worth([block]) < _KEEP_GAIN and posterior.drop([block]):
             kept.remove(block)
-            for lower in system.basis.lower(block):
+            for lower in system.frame.lower(block):
                 above[lower] -= 1
                 if not above[lower] and lower not in pinned:
                     heapq.heappush(queue, (posterior.worth([lower]), lower))
@@ -87,7 +87,7 @@ def _groups(system: System) -> list[list[Block]]:
     """The blocks that share one dimension or one pair of them, on both sides of the ratio or on one."""
     groups: dict[tuple[int, int, int], list[Block]] = defaultdict(list)
     for block in system.blocks:
-        numbers = [n for n, _ in block.bands if not system.basis.dimensions[n].is_context]
+        numbers = [n for n, _ in block.bands if not system.frame.dimensions[n].is_context]
         for key in ((side, a, b) for side in (-1, block.side) for a in numbers for b in numbers if a <= b):
             groups[key].append(block)
     unique = {tuple(group) for group in groups.values() if len(group) > 1}

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.surrogates.auto.basis import Block, Features, Side
+from gpmigrate.surrogates.families.ratio.frame import Block, Features, Side
 from gpmigrate.surrogates.linalg import cholesky, gram
 
 JITTER = 3e-14  # of each diagonal entry: the least that float64 factorises
@@ -61,9 +61,9 @@ class System:
     """One pass of the fit: the problem linearised at an expansion, and then solved."""
 
     def __init__(self, features: Features, targets: Targets, start: Expansion) -> None:
-        self.basis, self.features, self.targets = features.basis, features, targets
+        self.frame, self.features, self.targets = features.frame, features, targets
         self.blocks = sorted(start.weights)
-        self.parts, self.sides = self.basis.parts(self.blocks), self.basis.sides(self.blocks)
+        self.parts, self.sides = self.frame.parts(self.blocks), self.frame.sides(self.blocks)
         self.w = torch.cat([start.weights[block] for block in self.blocks])
         self.priors = np.array([start.priors[block] for block in self.blocks])
         self.design = features(self.blocks)
@@ -108,7 +108,7 @@ class System:
 
     def factorise(self) -> None:
         self.level = self.best_level
-        self.precision = self.basis.tensor(np.repeat(1 / self.priors, list(map(self.basis.size, self.blocks))))
+        self.precision = self.frame.tensor(np.repeat(1 / self.priors, list(map(self.frame.size, self.blocks))))
         hessian = self.gram / self.level
         hessian[self.below, self.below] += self.barrier_gram
         jitter = JITTER * hessian.diagonal()
@@ -164,7 +164,7 @@ class System:
         """A smoother block stays alive for as long as a rougher one builds on it."""
         place = {block: i for i, block in enumerate(self.blocks)}
         for block in sorted(self.blocks, key=lambda block: -sum(band for _, band in block.bands)):
-            for lower in self.basis.lower(block):
+            for lower in self.frame.lower(block):
                 priors[place[lower]] = max(priors[place[lower]], 0.3 * priors[place[block]], 1e-30)
         priors[[place[block] for block in CONSTANTS]] = np.maximum(priors[[place[b] for b in CONSTANTS]], 1.0)
         return priors.clip(min=1e-30)

@@ -1,0 +1,55 @@
+"""The order in which outputs build on each other: the tariff file's, unless the answers give a reason."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpmigrate.arrays import Floats, Ints, spread_evenly
+from gpmigrate.surrogates.auto import constants as c
+from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces
+from gpmigrate.surrogates.findings import Findings
+from gpmigrate.tariff.axes import Axes
+
+
+def holds_still_with(earlier: Findings, later: Findings) -> bool:
+    """One output cannot build on another that moves where it holds still."""
+    return set(later.invariant) <= set(earlier.invariant)
+
+
+def building_order(
+    axes: Axes, levels: Ints, answers: Floats, findings: Sequence[Findings], rng: np.random.Generator
+) -> list[int]:
+    """An output follows those that depend on less, and those of which it is lines with a floor or a cap."""
+    some = spread_evenly(len(levels), c.ORDERING_ROWS)
+    levels, answers, specs = levels[some], answers[some], list(axes.tariff.outputs.values())
+    flattens = np.array([_flattens(y, answers) for y in answers.T])
+
+    def follows(later: int, earlier: int) -> bool:
+        own, other = findings[later], findings[earlier]
+        if holds_still_with(other, own) and set(other.invariant) - {*own.invariant, *own.untested}:
+            return True
+        if not flattens[later, earlier] or flattens[earlier, later]:
+            return False
+        y, spec = answers[:, later], specs[later]
+        made_of = Ingredients.of(axes, levels, answers, [earlier])
+        return bool(find_pieces(made_of, y, (spec.round or 0.0) / 2, spec.unit(y), rng)[:, -1].any())
+
+    order: dict[int, None] = {}
+
+    def place(output: int, waiting: set[int]) -> None:
+        for other in range(len(specs)):
+            if other not in order and other not in waiting and follows(output, other):
+                place(other, waiting | {other})
+        order[output] = None
+
+    for output in range(len(specs)):
+        if output not in order:
+            place(output, {output})
+    return list(order)
+
+
+def _flattens(y: Floats, answers: Floats) -> np.ndarray:
+    """For each output, whether it takes several values where `y` takes its commonest."""
+    values, counts = np.unique(y, return_counts=True)
+    there = np.sort(answers[y == values[counts.argmax()]], axis=0)
+    return np.asarray(1 + (np.diff(there, axis=0) != 0).sum(axis=0) >= c.FLATTENED_VALUES)

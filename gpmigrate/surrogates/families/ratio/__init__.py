@@ -1,0 +1,1 @@
+"""The ratio of sums of tables. `system.py` has its equation, and `family.py` its search."""

@@ -1,0 +1,87 @@
+"""The ratio of one output from round to round: its search goes on, and fresh starts challenge it."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from gpmigrate.surrogates.base import State
+from gpmigrate.surrogates.clock import seconds_left, time_limit
+from gpmigrate.surrogates.families.base import Family, Fit, Task
+from gpmigrate.surrogates.families.constants import DEFEATS, GROWTH, TIME_SHARE
+from gpmigrate.surrogates.families.ratio.fitted import Form, Ratio
+from gpmigrate.surrogates.families.ratio.frame import Dimension, Frame
+from gpmigrate.surrogates.families.ratio.plans import Plans
+from gpmigrate.surrogates.families.ratio.starts import whole_table
+from gpmigrate.surrogates.families.samples import Sample
+
+_MAX_WHOLE_TABLE = 2_600
+
+_log = logging.getLogger(__name__)
+
+
+class _RatioLearner:
+    def __init__(self, family: Family) -> None:
+        self._frame, self._passes = Frame(family.axes, family.device), family.settings.passes
+        self._ratio: Ratio | None = None
+        self._last_rivalry = 0  # the number of answers then
+        self._defeats: Counter[str] = Counter()
+
+    def fit(self, task: Task) -> Ratio:
+        self._ratio = self._search(task)
+        if task.has_whole_domain and self._needs_table([self._ratio, *filter(None, [task.leader])]):
+            priors = whole_table(self._frame, [self._frame.number(axis) for axis in self._frame.axes.inputs])
+            self._ratio = Ratio.start(self._frame, Form(), task.sample, priors).interpolating()
+        return self._ratio
+
+    def _search(self, task: Task) -> Ratio:
+        plans, sample, passes = Plans(self._frame, task), task.sample, self._passes * (3 if task.final else 1)
+
+        def grown(start: Ratio, best: Ratio | None, passes: int, to_beat: float = -np.inf) -> Ratio:
+            with time_limit(seconds_left() * TIME_SHARE):
+                ratio = start.refit(plans.space(start.form, best), task.rng, passes, to_beat)
+            _log.debug("%s, %d answers: evidence %.0f", ratio.form, len(sample.y), ratio.evidence)
+            return ratio
+
+        if self._ratio and self._ratio.can_continue(sample):
+            best = grown(self._ratio.on(sample, continues=task.continues), self._ratio, passes)
+        else:
+            best = grown(Ratio.start(self._frame, Form(task.amount), sample, {}), None, passes)
+        if (task.final or len(sample.y) >= GROWTH * self._last_rivalry) and not best.suffices(final=task.final):
+            self._last_rivalry = len(sample.y)
+            for rival in plans.rivals(best):
+                if self._defeats[rival.name] < DEFEATS and not best.suffices(final=task.final) and seconds_left() > 0:
+                    result = grown(plans.start(rival, best), best, max(passes, 3 * self._passes // 2), best.evidence)
+                    is_defeat = result.evidence < best.evidence - 0.5 * len(sample.y)
+                    self._defeats[rival.name] = self._defeats[rival.name] + 1 if is_defeat else 0
+                    best = result if result.evidence > best.evidence else best
+        return best
+
+    def _needs_table(self, fits: list[Fit]) -> bool:
+        """For a small domain that is known whole and shows no structure, the model is its table of answers."""
+        rows, y, _, spec = fits[0].sample
+        misses = min((spec.excess(fit.predict(rows), y) > 1).sum() for fit in fits)
+        is_small = self._frame.axes.tariff.domain.sizes.prod(dtype=float) <= _MAX_WHOLE_TABLE
+        return bool(misses > min(2, len(y) // 100) and is_small)
+
+    def save(self) -> State:
+        assert self._ratio
+        fit, tensors = self._ratio.save()
+        progress = {"last_rivalry": self._last_rivalry, "defeats": dict(self._defeats)}
+        return {"dimensions": [d.to_json() for d in self._frame.dimensions], "fit": fit, **progress}, tensors
+
+    def load(self, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ratio:
+        self._frame = Frame(self._frame.axes, self._frame.device, map(Dimension.from_json, data["dimensions"]))
+        self._last_rivalry, self._defeats = data["last_rivalry"], Counter(data["defeats"])
+        self._ratio = Ratio.load(self._frame, sample, data["fit"], tensors)
+        return self._ratio
+
+
+class RatioFamily(Family):
+    learns_remainders = True
+
+    def learner(self, output: int) -> _RatioLearner:
+        return _RatioLearner(self)
