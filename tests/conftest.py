@@ -58,3 +58,16 @@ def savings(_savings_folder, tmp_path):
     """A well-fitted, uncertified run in the working folder, on a domain too large to list."""
     shutil.copytree(_savings_folder, tmp_path, dirs_exist_ok=True)
     return Toy.at(tmp_path)
+
+
+@pytest.fixture
+def edit_heuristics(monkeypatch):
+    """What a later release might do to the way in which a search reads a tariff."""
+
+    def edit():
+        for module in ("gpmigrate.tariff.axes", "gpmigrate.surrogates.families.ratio.frame"):
+            monkeypatch.setattr(f"{module}.is_frequency", lambda spec: False)
+            monkeypatch.setattr(f"{module}.is_amount", lambda spec: False)
+        monkeypatch.setattr("gpmigrate.surrogates.families.ratio.constants.BAND_STARTS", (1, 2, 5))
+
+    return edit

@@ -37,8 +37,9 @@ def test_a_released_run_of_each_model_predicts_as_it_did(run):
 
 
 @pytest.mark.parametrize("name", ["sampled", "fallback"])
-def test_every_part_of_a_released_model_predicts_and_explains_as_it_did(name):
+def test_every_part_of_a_released_model_predicts_and_explains_as_it_did(name, edit_heuristics):
     """Between them: a frequency, a jump, a logarithm, regimes, a hint, a linked output and a GP."""
+    edit_heuristics()
     run, expected = CERTIFIED / name / "run", pd.read_csv(CERTIFIED / name / "predictions.csv")
     model = gpmigrate.load(run, device="cpu")
     predicted = model.predict(expected[model.tariff.domain.names], std=True)

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
 from toys import fresh_policies, worst_excess
 
 import gpmigrate
@@ -32,12 +31,20 @@ def narrowed(name):
 def worst_after_learning(name, text):
     Path("tariff.toml").write_text(text, encoding="utf-8")
     gpmigrate.fit(hp={"families": "ratio"})
-    gpmigrate.refine(1_500)
+    gpmigrate.refine(1_800)
     tariff = load_tariff("tariff.toml")
     policies = fresh_policies(tariff, 5_000)
     return worst_excess(policies.join(getattr(calculators, name)(policies, **tariff.parameters)))
 
 
-@pytest.mark.parametrize("name", RANGES)
-def test_a_small_version_comes_within_tolerance(name):
-    assert worst_after_learning(name, narrowed(name)) <= 1
+def test_a_small_r1_08_comes_within_tolerance():
+    assert worst_after_learning("r1_08", narrowed("r1_08")) <= 1
+
+
+def test_a_small_klv_comes_within_tolerance_even_with_its_outputs_in_reverse():
+    head, outputs = narrowed("klv").split("[outputs]")
+    assert worst_after_learning("klv", "\n".join([head, "[outputs]", *reversed(outputs.splitlines())])) <= 1
+    explained = {name: " ".join(statements) for name, statements in gpmigrate.explain().items()}
+    assert "reserve - 250" in explained["surrender_value"]
+    assert "0.5075 × premium" in explained["instalment"]
+    assert "builds on premium" in explained["reserve"]

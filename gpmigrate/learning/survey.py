@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
-from gpmigrate.surrogates.findings import CONFIRMATIONS, Findings, informative
+from gpmigrate.surrogates.findings import Findings, informative
 from gpmigrate.surrogates.jumps import scan, scanned_line
+from gpmigrate.surrogates.survey_constants import CONFIRMATIONS
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
 

@@ -52,13 +52,14 @@ def unsealed(folder: Path) -> Iterator[None]:
 def carry_seal(folder: Path, changes: Path, *, had_seal: bool) -> None:
     """Seal the files in `changes`, which will replace the folder's. What was broken or missing stays so."""
     sealed = _read(folder) if had_seal or (folder / SEAL).exists() else _hashes(folder)
-    if sealed is None or ((folder / SEAL).exists() and (folder / SEAL).read_bytes() != _text(sealed)):
+    if sealed is None:
         return
+    is_edited = (folder / SEAL).exists() and (folder / SEAL).read_bytes() != _text(sealed)
     for name, digest in _hashes(changes).items():
         if sealed.get(name) == (file_sha256(folder / name) if (folder / name).exists() else None):
             sealed[name] = digest
     with replacing(changes / SEAL) as temporary:
-        temporary.write_bytes(_text(sealed))
+        temporary.write_bytes(_text(sealed) + b"\n" * is_edited)
 
 
 def broken_seal(*folders: Path) -> list[str]:

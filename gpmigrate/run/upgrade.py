@@ -125,7 +125,7 @@ def _output(tariff: Tariff, index: int, data: dict[str, Any]) -> dict[str, Any]:
     amounts = [column for column, spec in enumerate(tariff.domain.inputs) if spec.size > 1 and _is_amount(spec)]
     ingredients: list[dict[str, Any]] = [{"axis": Axis(((column, 1),)).to_json()} for column in amounts]
     ingredients += [{"reference": [name, "unrounded"]} for name in list(tariff.outputs)[:index]]
-    contest: dict[str, Any] = {"learners": [], "ranked": [], "last_challenge": [0, 1e300], "defeats": {}}
+    contest: dict[str, Any] = {"learners": [], "ranked": [], "last_challenge": [0, 1e300, False], "defeats": {}}
     if smooth := data.get("smooth"):
         dimensions = [_dimension(tariff, entry) for entry in smooth["dimensions"]]
         ratio = {"dimensions": dimensions, "fit": smooth["ratio"], "last_rivalry": smooth["last_contest"][0]}
@@ -137,7 +137,7 @@ def _output(tariff: Tariff, index: int, data: dict[str, Any]) -> dict[str, Any]:
         contest = {
             "learners": learners,
             "ranked": [entrant for entrant, _ in reversed(learners)],
-            "last_challenge": smooth["last_contest"],
+            "last_challenge": [*smooth["last_contest"], False],
             "defeats": {"gp": smooth["defeats"].get("gp", 0)},
         }
     return data | {"regimes": data["regimes"] | {"ingredients": ingredients}, "contest": contest}

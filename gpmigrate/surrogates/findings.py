@@ -11,10 +11,15 @@ import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.jumps import scan, scanned_line
+from gpmigrate.surrogates.survey_constants import (
+    ARITHMETIC,
+    CONFIRMATIONS,
+    EXTREME_PLATEAU,
+    INNER_PLATEAU,
+    LEAST_PLATEAU,
+)
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis, Weights, roundest
-
-CONFIRMATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def plateaus(values: Floats) -> list[float]:
     """Values that so many answers share that they are a regime, a floor or a cap."""
     distinct, counts = np.unique(values, return_counts=True)
     special = (distinct == 0) | (distinct == distinct[0]) | (distinct == distinct[-1])
-    needed = np.maximum(10, np.where(special, 0.01, 0.15) * len(values))
+    needed = np.maximum(LEAST_PLATEAU, np.where(special, EXTREME_PLATEAU, INNER_PLATEAU) * len(values))
     return [float(distinct[i]) for i in np.argsort(-counts) if counts[i] >= needed[i]]
 
 
@@ -102,6 +107,6 @@ def _tally(numbers: Floats, values: Floats, off_plateau: Bools, move: Weights) -
     new_line = np.concatenate([[True], (foot[order[1:]] != foot[order[:-1]]).any(axis=1)])
     starts = np.flatnonzero(new_line)
     least, greatest = np.minimum.reduceat(values[order], starts), np.maximum.reduceat(values[order], starts)
-    equal = greatest - least <= 1e-11 * np.abs(greatest)
+    equal = greatest - least <= ARITHMETIC * np.abs(greatest)
     several = np.diff([*starts, len(order)]) > 1
     return int((several & equal & off_plateau[order[starts]]).sum()), int((~equal).sum())

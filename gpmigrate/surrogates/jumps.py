@@ -10,11 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, row_keys
+from gpmigrate.surrogates import survey_constants as tuned
 from gpmigrate.tariff import Domain
-
-_SECTIONS = 4
-_PERSISTS = 0.45
-_MAX_JUMPS = 16
 
 
 class Scan(NamedTuple):
@@ -34,7 +31,7 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
     on_line = (np.delete(levels, column, axis=1) == np.delete(base, column)).all(axis=1)
     known = dict(zip(levels[on_line, column].tolist(), values[on_line].tolist(), strict=True))
     first, last = (int(end[0, column]) for end in _line_ends(domain, base[None], column))
-    noise = 1.5 * rounding + 1e-11 * np.abs(values[on_line]).max(initial=0)
+    noise = tuned.ROUNDING_NOISE * rounding + tuned.ARITHMETIC * np.abs(values[on_line]).max(initial=0)
     jumps: list[int] = []
     straight: list[tuple[int, int]] = []
     wanted: set[int] = set()
@@ -46,19 +43,19 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
             return
         rise = known[high] - known[low]
         if high - low <= 1:
-            if abs(rise - (slope or 0.0)) > max(2 * noise, _PERSISTS * before):
+            if abs(rise - (slope or 0.0)) > max(tuned.LEAST_JUMP * noise, tuned.PERSISTS * before):
                 jumps.append(high)
             return
         bend = abs(known[middle] - known[low] - rise * (middle - low) / (high - low))
         if bend <= noise:
             straight.append((low, high))
-        elif bend > _PERSISTS * before and len(jumps) < _MAX_JUMPS:
+        elif bend > tuned.PERSISTS * before and len(jumps) < tuned.MAX_JUMPS:
             for ends in ((low, middle), (middle, high)):
                 # A section may hold several jumps, so only its parts are held to what went before.
                 halve(*ends, rise / (high - low) if slope is None else slope, 0.0 if slope is None else bend)
 
-    if last - first > 4 * _SECTIONS:
-        for low, high in pairwise(np.linspace(first, last, _SECTIONS + 1).round().astype(int).tolist()):
+    if last - first > tuned.LEAST_SECTION * tuned.SECTIONS:
+        for low, high in pairwise(np.linspace(first, last, tuned.SECTIONS + 1).round().astype(int).tolist()):
             halve(low, high, None, 0.0)
     policies = np.repeat(base[None], len(wanted), axis=0)
     policies[:, column] = sorted(wanted)
@@ -85,9 +82,9 @@ def _kinks(
         else:
             stretches.append((low, high))
     kinks = []
-    for (a, b), (c, d) in pairwise([ends for ends in stretches if ends[1] - ends[0] > span / 40]):
+    for (a, b), (c, d) in pairwise([ends for ends in stretches if ends[1] - ends[0] > span / tuned.LEAST_STRETCH]):
         turn = slope(a, b) - slope(c, d)
-        if abs(turn) * min(b - a, d - c) > 20 * noise and not any(b < jump <= c for jump in jumps):
+        if abs(turn) * min(b - a, d - c) > tuned.LEAST_TURN * noise and not any(b < jump <= c for jump in jumps):
             place = b + (known[c] - slope(c, d) * (c - b) - known[b]) / turn
             reach = 2 * noise * (1 + (c - b) / min(b - a, d - c)) / abs(turn)
             kinks += [(place - reach, place + reach)] if b - reach <= place <= c + reach else []
@@ -99,4 +96,4 @@ def scanned_line(levels: Ints, column: int) -> Ints | None:
     others = levels.copy()
     others[:, column] = 0
     _, firsts, counts = np.unique(row_keys(others), return_index=True, return_counts=True)
-    return np.asarray(levels[firsts[counts.argmax()]]) if counts.max() > 2 * _SECTIONS else None
+    return np.asarray(levels[firsts[counts.argmax()]]) if counts.max() > 2 * tuned.SECTIONS else None

@@ -36,7 +36,7 @@ class Contest:
         self._families, self._output = families, output
         self._learners: dict[_Entrant, Learner] = {}
         self._fits: dict[_Entrant, Fit] = {}  # of the last round, the best first
-        self._last_challenge = (0, c.HOPELESS)  # the number of answers and the leader's error then
+        self._last_challenge = (0, c.HOPELESS, False)  # the answers then, the leader's error, and if it was stuck
         self._defeats: Counter[str] = Counter()
 
     @property
@@ -91,14 +91,16 @@ class Contest:
                 self._enter(entrant, replace(task, continues=entrant in before))
             return
         (name, leader), answers = next(iter(self._fits.items())), len(task.sample.y)
-        last_answers, last_error = self._last_challenge
+        last_answers, last_error, was_stuck = self._last_challenge
         is_due = (task.final or answers >= c.GROWTH * last_answers) and not leader.suffices(final=task.final)
         is_stuck = is_due and (leader.left_out_error > last_error / c.PROGRESS or _sees_no_structure(leader))
         if is_due:
-            self._last_challenge = (answers, leader.left_out_error)
+            self._last_challenge = (answers, leader.left_out_error, is_stuck)
         for entrant in self._challengers(name.family):
-            is_called = is_stuck or (is_due and task.final and not entrant.after)
-            is_called &= self._defeats[str(entrant)] < (c.REMAINDER_DEFEATS if entrant.after else c.DEFEATS)
+            if entrant.after:  # a last resort: most leaders that are stuck once get free with more answers
+                is_called = is_stuck and (was_stuck or task.final) and self._defeats[str(entrant)] < c.REMAINDER_DEFEATS
+            else:
+                is_called = (is_stuck or (is_due and task.final)) and self._defeats[str(entrant)] < c.DEFEATS
             if (is_called or entrant in before) and answers >= c.LEAST_TO_CHALLENGE and leader.left_out_error > 1:
                 fit = self._enter(entrant, replace(task, continues=entrant in before, is_challenge=is_called))
                 share = _score(fit) / _score(leader) if fit else np.inf
@@ -128,4 +130,4 @@ class Contest:
 
 
 def _sees_no_structure(fit: Fit) -> bool:
-    return bool(np.mean(fit.misfit(fit.sample.rows) > (c.NO_STRUCTURE * fit.sample.y) ** 2) > 0.5)
+    return bool(np.median(fit.misfit(fit.sample.rows) - (c.NO_STRUCTURE * fit.sample.y) ** 2) > 0)

@@ -12,7 +12,7 @@ from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Formula, Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.describe import Description
-from gpmigrate.surrogates.auto.order import building_order, holds_still_with
+from gpmigrate.surrogates.auto.order import building_order
 from gpmigrate.surrogates.auto.output import OutputModel
 from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
 from gpmigrate.surrogates.clock import seconds_left, time_limit
@@ -84,10 +84,10 @@ class Auto:
     def _links(
         self, index: int, findings: Findings, earlier: list[OutputModel]
     ) -> Iterator[tuple[Reference, list[Axis]]]:
-        """The rates that an output may build on, each with its rough axes."""
+        """The rates that an output may build on: not of one that moves where it holds still, nor of a twin."""
         y = self._answers[:, index]
         for other in earlier:
-            if other.rated and holds_still_with(other.findings, findings):
+            if other.rated and set(findings.invariant) <= set(other.findings.invariant):
                 line = np.column_stack([np.ones(len(y)), self._answers[:, other.index]])
                 if np.abs(line @ np.linalg.lstsq(line, y)[0] - y).max() > c.TWINS * np.ptp(y):
                     yield other.rate, other.rated.rough_axes()[:ROUGH_AXES]
@@ -109,7 +109,7 @@ class Auto:
         """How far the output moves with each earlier one that it is built on."""
         for parent in map(self.outputs.__getitem__, model.parents):
             moved, value = Rows(rows.levels, dict(rows.known)), rows.known[parent.value]
-            step = c.LINK_STEP * (np.abs(value) + 1e-3 * self._answers[:, parent.index].std() + 1e-100)
+            step = c.LINK_STEP * (np.abs(value) + c.LINK_FLOOR * self._answers[:, parent.index].std() + 1e-100)
             moved.known[parent.value] = value + step
             if parent.rated and (rate := parent.rated.rate):
                 moved.known[parent.rate] = rows.known[parent.rate] + step / (rows.evaluate(rate.slope) + 1e-30)

@@ -11,22 +11,16 @@ from gpmigrate.surrogates.findings import Findings
 from gpmigrate.tariff.axes import Axes
 
 
-def holds_still_with(earlier: Findings, later: Findings) -> bool:
-    """One output cannot build on another that moves where it holds still."""
-    return set(later.invariant) <= set(earlier.invariant)
-
-
 def building_order(
     axes: Axes, levels: Ints, answers: Floats, findings: Sequence[Findings], rng: np.random.Generator
 ) -> list[int]:
-    """An output follows those that depend on less, and those of which it is lines with a floor or a cap."""
+    """An output follows those that read fewer inputs, and those of which it is lines with a floor or a cap."""
     some = spread_evenly(len(levels), c.ORDERING_ROWS)
     levels, answers, specs = levels[some], answers[some], list(axes.tariff.outputs.values())
     flattens = np.array([_flattens(y, answers) for y in answers.T])
 
     def follows(later: int, earlier: int) -> bool:
-        own, other = findings[later], findings[earlier]
-        if holds_still_with(other, own) and set(other.invariant) - {*own.invariant, *own.untested}:
+        if _reads_less(findings[earlier], findings[later]):
             return True
         if not flattens[later, earlier] or flattens[earlier, later]:
             return False
@@ -46,6 +40,12 @@ def building_order(
         if output not in order:
             place(output, {output})
     return list(order)
+
+
+def _reads_less(one: Findings, other: Findings) -> bool:
+    """Only single inputs count: a first finding about several may hold in just one regime."""
+    more = set(one.ignored) - set(other.ignored)
+    return set(other.ignored) <= set(one.ignored) and any(((column, 1),) not in other.untested for column in more)
 
 
 def _flattens(y: Floats, answers: Floats) -> np.ndarray:

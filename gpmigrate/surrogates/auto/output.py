@@ -127,7 +127,7 @@ class OutputModel:
         values = self._regime_values(*known).T
         chosen = self.regimes.choose(self._tariff, known.levels, values)
         doubt = self.regimes.doubt(self._tariff, known.levels, values)
-        return np.flatnonzero(chosen == len(self.regimes.pieces)), doubt**2 / 4
+        return np.flatnonzero(chosen == len(self.regimes.pieces)), c.DOUBT_VARIANCE * doubt**2
 
     def save(self) -> State:
         contest, tensors = self._contest.save()

@@ -8,14 +8,10 @@ import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.formula import Reference
+from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.families.samples import Source
 from gpmigrate.surrogates.findings import plateaus
 from gpmigrate.tariff.axes import Axes, Axis
-
-_TRIALS = 150
-_MAX_LINES = 16
-_LEAST_SUPPORT = 6
-_DERIVED_SHARE = 0.9
 
 
 class Ingredients(NamedTuple):
@@ -42,14 +38,15 @@ class Ingredients(NamedTuple):
 
 
 def find_pieces(made_of: Ingredients, y: Floats, rounding: float, units: Floats, rng: np.random.Generator) -> Floats:
-    """The formulas, as [formula, ingredient]. Lines count only where they explain nearly every answer."""
+    """The formulas, as [formula, ingredient]."""
     width = made_of.values.shape[1]
-    # An output that scales with an amount repeats its extreme at that amount's limit, which is no regime.
     amounts = made_of.values[:, 1 : 1 + made_of.amounts]
-    levels = [v for v in plateaus(y) if not made_of.amounts or len(np.unique(amounts[y == v], axis=0)) > 2]
+    levels = [
+        v for v in plateaus(y) if not made_of.amounts or len(np.unique(amounts[y == v], axis=0)) >= c.LEAST_AMOUNTS
+    ]
     constants = np.outer(levels, np.eye(width)[0])
     pieces = constants
-    while len(pieces) < len(constants) + _MAX_LINES:
+    while len(pieces) < len(constants) + c.MAX_LINES:
         left = ~fitting(pieces, made_of, y, rounding).any(axis=1)
         rest = made_of._replace(values=made_of.values[left], units=made_of.units[left])
         line = _best_line(rest, y[left], rounding, units[left], rng)
@@ -58,13 +55,13 @@ def find_pieces(made_of: Ingredients, y: Floats, rounding: float, units: Floats,
         pieces = np.vstack([pieces, line])
     fits = fitting(pieces, made_of, y, rounding)
     varying = ~fits[:, : len(constants)].any(axis=1)
-    return pieces if fits[varying].any(axis=1).sum() >= _DERIVED_SHARE * varying.sum() else constants
+    return pieces if fits[varying].any(axis=1).sum() >= c.DERIVED_SHARE * varying.sum() else constants
 
 
-def fitting(pieces: Floats, made_of: Ingredients, y: Floats, rounding: float, slack: float = 1.1) -> Bools:
+def fitting(pieces: Floats, made_of: Ingredients, y: Floats, rounding: float, slack: float = c.SLACK) -> Bools:
     """Which answers each formula gives up to rounding, as [policy, formula]."""
     is_line = pieces[:, 1:].any(axis=1)
-    allowed = slack * (rounding + np.abs(pieces) @ made_of.rounding) + 1e-10 * np.abs(y)[:, None]
+    allowed = slack * (rounding + np.abs(pieces) @ made_of.rounding) + c.ARITHMETIC * np.abs(y)[:, None]
     return np.asarray(np.abs(made_of.values @ pieces.T - y[:, None]) <= allowed * is_line)
 
 
@@ -73,24 +70,24 @@ def _best_line(
 ) -> Floats | None:
     """RANSAC over lines in one earlier output, one amount, or both."""
     width = made_of.values.shape[1]
-    best, most = None, max(_LEAST_SUPPORT, 0.05 * len(y)) - 1
+    best, most = None, max(c.LEAST_SUPPORT, c.LEAST_SUPPORT_SHARE * len(y)) - 1
     amounts, outputs = range(1, 1 + made_of.amounts), range(1 + made_of.amounts, width)
     for amount, output in product([0, *amounts], [0, *outputs]):
         used = sorted({0, amount, output})
-        if len(used) == 1 or len(y) < _LEAST_SUPPORT:
+        if len(used) == 1 or len(y) < c.LEAST_SUPPORT:
             continue
-        picks = rng.integers(len(y), size=(_TRIALS, len(used)))
-        trials = np.zeros((_TRIALS, width))
+        picks = rng.integers(len(y), size=(c.TRIALS, len(used)))
+        trials = np.zeros((c.TRIALS, width))
         trials[:, used] = (np.linalg.pinv(made_of.values[:, used][picks]) @ y[picks][..., None])[..., 0]
-        line = trials[fitting(trials, made_of, y, rounding, slack=2).sum(axis=0).argmax()]
-        for slack in (3, 2, 1.3):
+        line = trials[fitting(trials, made_of, y, rounding, c.TRIAL_SLACK).sum(axis=0).argmax()]
+        for slack in c.REFINING_SLACKS:
             inside = fitting(line[None], made_of, y, rounding, slack)[:, 0]
             line[used] = np.linalg.lstsq(made_of.values[inside][:, used], y[inside])[0]
         line = _tidy(line, made_of, y, rounding)
         inside = fitting(line[None], made_of, y, rounding)[:, 0]
         support = len(np.unique(y[inside])) - len(used)
-        # A line that magnifies an earlier output's permitted error is no way to meet this one's tolerance.
-        if support > 1.02 * most and np.median(made_of.units[inside] @ np.abs(line) / units[inside]) < 4:
+        magnified = made_of.units[inside] @ np.abs(line) / units[inside]
+        if support > c.BETTER_LINE * most and np.median(magnified) < c.MAGNIFICATION:
             best, most = line, support
     return best
 
@@ -102,7 +99,7 @@ def _tidy(line: Floats, made_of: Ingredients, y: Floats, rounding: float) -> Flo
     free = np.flatnonzero(line).tolist()
     while free:
         fixed = free.pop()
-        for decimals in range(6):
+        for decimals in range(c.ROUND_DECIMALS):
             trial = line.copy()
             trial[fixed], trial[free] = round(line[fixed], decimals), 0.0
             trial[free] = np.linalg.lstsq(made_of.values[:, free], y - made_of.values @ trial)[0]

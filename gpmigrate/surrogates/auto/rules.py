@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
-
-MAX_RULES = 24
-_MAX_CONDITIONS = 4
-_STARTS = 4
+from gpmigrate.surrogates.auto import constants as c
 
 
 class Split(NamedTuple):
@@ -37,21 +34,18 @@ def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[li
     left = np.flatnonzero(fits.any(axis=1))
     while True:
         default = int(fits[left].sum(axis=0).argmax()) if fallback is None else fallback
-        if fits[left, default].all() or len(rules) == MAX_RULES:
+        if fits[left, default].all() or len(rules) == c.MAX_RULES:
             return rules, default
         regimes = [regime for regime in range(fits.shape[1]) if fits[left, regime].any()]
         found = [(regime, *search.best_rule(left, fits[:, regime])) for regime in regimes]
-        # Short rules go first: they are the likeliest to be the tariff's own, and shorten the later ones.
-        regime, cuts, covered = max(
-            found, key=lambda rule: len(rule[2]) / 4 ** (len(rule[1]) + 2 * (rule[0] == fallback))
-        )
+        regime, cuts, covered = max(found, key=lambda rule: _precedence(rule, fallback))
         # A rule for the smooth part may rest on the few answers that it misses. The formula's own rule has them all.
         missed = left[~fits[left, default]]
         if regime == fallback and (
             last_rules := [r for r in found if len(r[1]) <= len(cuts) and np.isin(missed, r[2]).all()]
         ):
             regime, cuts, covered = max(last_rules, key=lambda rule: len(rule[2]))
-        if len(covered) < 2:
+        if len(covered) < c.LEAST_COVERED:
             return rules, default
         if not cuts and rules and rules[-1][0] == fallback and len(rules[-1][1]) == 1:
             (last,) = rules.pop()[1]  # the same decision, with the exception stated and not the rule
@@ -66,6 +60,11 @@ def learn_rules(features: Floats, fits: Bools, fallback: int | None) -> tuple[li
             splits.append(Split(cut.feature, cut.above, float(low), float(high)))
         rules.append((regime, splits))
         left = np.setdiff1d(left, covered)
+
+
+def _precedence(rule: tuple[int, list[_Cut], Ints], fallback: int | None) -> float:
+    regime, cuts, covered = rule
+    return float(len(covered) / c.RULE_ORDER_PRICE ** (len(cuts) + c.SMOOTH_RULE_CONDITIONS * (regime == fallback)))
 
 
 class _Search:
@@ -100,17 +99,17 @@ class _Search:
         """A few cuts that keep only rows that fit, and as many of those as can be found."""
         gains, pure = self._scores(rows, fits)
         ranked = np.argsort(-gains, kind="stable")
-        firsts = np.sort(np.unique(self._feature[ranked // 2], return_index=True)[1])[:_STARTS]
+        firsts = np.sort(np.unique(self._feature[ranked // 2], return_index=True)[1])[: c.RULE_STARTS]
         best: tuple[list[_Cut], Ints] = ([], rows[:0])
         for start in [int(pure.argmax()), *ranked[firsts].tolist()]:
             cuts = [self._cut(start)]
-            while fits[kept := self.rows(rows, cuts)].any() and not fits[kept].all() and len(cuts) < _MAX_CONDITIONS:
+            while fits[kept := self.rows(rows, cuts)].any() and not fits[kept].all() and len(cuts) < c.MAX_CONDITIONS:
                 gains, pure = self._scores(kept, fits)
-                cuts.append(self._cut(int((pure if len(cuts) + 1 == _MAX_CONDITIONS else gains).argmax())))
+                cuts.append(self._cut(int((pure if len(cuts) + 1 == c.MAX_CONDITIONS else gains).argmax())))
             if len(kept) and fits[kept].all():
                 cuts = self._widen(rows, fits, cuts)
                 kept = self.rows(rows, cuts)
-                if len(kept) / 1.3 ** len(cuts) > len(best[1]) / 1.3 ** len(best[0]):
+                if len(kept) / c.CONDITION_PRICE ** len(cuts) > len(best[1]) / c.CONDITION_PRICE ** len(best[0]):
                     best = cuts, kept
         return best
 

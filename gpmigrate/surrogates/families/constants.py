@@ -1,5 +1,10 @@
 """What steers the contest between families, and the GP that challenges the others."""
 
+# The amount that an output scales with
+SMALLEST_AMOUNTS = 50  # the lowest fiftieth of a range says little: fees outweigh it, and 0 has no logarithm
+LEAST_TELLING = 10  # answers; a regression on fewer is chance
+PROPORTIONAL = (0.55, 1.45)  # the powers of an amount that count as its first, in spite of fees and discounts
+
 # Judging a fit
 ERROR_QUANTILE = 0.95  # the rest may lie on rare levels, which nothing foretells
 HOPELESS = 1e300  # an error that stands for an infinite or undefined one, which JSON lacks

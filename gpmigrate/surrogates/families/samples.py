@@ -7,12 +7,9 @@ import numpy as np
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Constant, Node, Program, Reference
 from gpmigrate.formula.inputs import Input, along
+from gpmigrate.surrogates.families.constants import LEAST_TELLING, PROPORTIONAL, SMALLEST_AMOUNTS
 from gpmigrate.tariff import Domain, Output, Tariff
 from gpmigrate.tariff.axes import Axes, Axis
-
-_SMALLEST_AMOUNTS = 50  # the lowest fiftieth of a range says little: fees outweigh it, and 0 has no logarithm
-_LEAST_TELLING = 10  # answers
-_PROPORTIONAL = (0.55, 1.45)  # the powers of an amount that count as its first, in spite of fees and discounts
 
 Source = Axis | Reference  # an axis, or else an earlier output or its rate
 
@@ -67,14 +64,14 @@ def amount_share(domain: Domain, column: int | None) -> Node:
 def proportional_amount(axes: Axes, sample: Sample) -> int | None:
     """The amount that the output is roughly proportional to, if any."""
     domain, columns, levels, y = axes.tariff.domain, axes.amounts, sample.rows.levels, sample.y
-    telling = (y != 0) & (levels[:, columns] > domain.sizes[columns] // _SMALLEST_AMOUNTS).all(axis=1)
-    if not columns or telling.sum() < _LEAST_TELLING:
+    telling = (y != 0) & (levels[:, columns] > domain.sizes[columns] // SMALLEST_AMOUNTS).all(axis=1)
+    if not columns or telling.sum() < LEAST_TELLING:
         return None
     levels = levels[telling]
     logs = [np.log(domain.inputs[column].numbers(levels[:, column])) for column in columns]
     design = np.column_stack([*logs, np.delete(levels, columns, axis=1), np.ones(len(levels))])
     powers = np.linalg.lstsq(design, np.log(np.abs(y[telling])))[0][: len(columns)]
-    return columns[int(powers.argmax())] if _PROPORTIONAL[0] < powers.max() < _PROPORTIONAL[1] else None
+    return columns[int(powers.argmax())] if PROPORTIONAL[0] < powers.max() < PROPORTIONAL[1] else None
 
 
 def can_divide(domain: Domain, amount: int | None) -> bool:

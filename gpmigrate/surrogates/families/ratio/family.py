@@ -12,13 +12,12 @@ from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.clock import seconds_left, time_limit
 from gpmigrate.surrogates.families.base import Family, Fit, Task
 from gpmigrate.surrogates.families.constants import DEFEATS, GROWTH, TIME_SHARE
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.fitted import Form, Ratio
 from gpmigrate.surrogates.families.ratio.frame import Dimension, Frame
 from gpmigrate.surrogates.families.ratio.plans import Plans
 from gpmigrate.surrogates.families.ratio.starts import whole_table
 from gpmigrate.surrogates.families.samples import Sample
-
-_MAX_WHOLE_TABLE = 2_600
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +37,9 @@ class _RatioLearner:
         return self._ratio
 
     def _search(self, task: Task) -> Ratio:
-        plans, sample, passes = Plans(self._frame, task), task.sample, self._passes * (3 if task.final else 1)
+        plans, sample = Plans(self._frame, task), task.sample
+        passes = self._passes * (c.FINAL_PASSES if task.final else 1)
+        rival_passes = max(passes, int(c.RIVAL_PASSES * self._passes))
 
         def grown(start: Ratio, best: Ratio | None, passes: int, to_beat: float = -np.inf) -> Ratio:
             with time_limit(seconds_left() * TIME_SHARE):
@@ -54,8 +55,8 @@ class _RatioLearner:
             self._last_rivalry = len(sample.y)
             for rival in plans.rivals(best):
                 if self._defeats[rival.name] < DEFEATS and not best.suffices(final=task.final) and seconds_left() > 0:
-                    result = grown(plans.start(rival, best), best, max(passes, 3 * self._passes // 2), best.evidence)
-                    is_defeat = result.evidence < best.evidence - 0.5 * len(sample.y)
+                    result = grown(plans.start(rival, best), best, rival_passes, best.evidence)
+                    is_defeat = result.evidence < best.evidence - c.CLEAR_DEFEAT * len(sample.y)
                     self._defeats[rival.name] = self._defeats[rival.name] + 1 if is_defeat else 0
                     best = result if result.evidence > best.evidence else best
         return best
@@ -64,8 +65,8 @@ class _RatioLearner:
         """For a small domain that is known whole and shows no structure, the model is its table of answers."""
         rows, y, _, spec = fits[0].sample
         misses = min((spec.excess(fit.predict(rows), y) > 1).sum() for fit in fits)
-        is_small = self._frame.axes.tariff.domain.sizes.prod(dtype=float) <= _MAX_WHOLE_TABLE
-        return bool(misses > min(2, len(y) // 100) and is_small)
+        is_small = self._frame.axes.tariff.domain.sizes.prod(dtype=float) <= c.MAX_WHOLE_TABLE
+        return bool(misses > min(c.FAULTY_ANSWERS, len(y) // c.ANSWERS_PER_FAULT) and is_small)
 
     def save(self) -> State:
         assert self._ratio

@@ -15,6 +15,7 @@ from gpmigrate.formula import Constant, Node, Program, Reference, as_node
 from gpmigrate.surrogates.base import Estimate, State
 from gpmigrate.surrogates.families.base import Fit, Rate
 from gpmigrate.surrogates.families.constants import MANY_ANSWERS
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block, Features, Frame, Side
 from gpmigrate.surrogates.families.ratio.growth import Space
 from gpmigrate.surrogates.families.ratio.search import Effort, search
@@ -25,10 +26,8 @@ from gpmigrate.surrogates.linalg import gram
 from gpmigrate.surrogates.wording import listed
 from gpmigrate.tariff.axes import Axis
 
-_WHOLE_TABLE = -1e300
-_MARGIN = 100  # the fit aims this far inside the tolerance
+_WHOLE_TABLE = -1e300  # in place of the evidence, which means nothing for a table of all answers
 _CHUNK = 2_000
-_ROUGH_BAND = 6
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,8 @@ class Ratio(Fit):
         scale = float(np.linalg.norm(sample.y) / np.linalg.norm(amounts)) or 1.0
         weights = dict(zip(CONSTANTS, frame.tensor(np.array([[1.0 - form.log], [1.0]])), strict=True))
         weights |= {block: frame.tensor(np.zeros(frame.size(block))) for block in priors.keys() - weights}
-        expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise=0.01 if priors else 0.3)
+        noise = c.BROAD_NOISE if priors else c.BARE_NOISE
+        expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise)
         return Ratio(frame, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
     def interpolating(self) -> "Ratio":
@@ -70,7 +70,7 @@ class Ratio(Fit):
         start = replace(self.expansion, noise=self.targets.least_noise)
         system = System(Features(self.frame, self.sample.rows, start.dimensions), self.targets, start)
         system.factorise()
-        system.descend(steps=10)
+        system.descend(c.TABLE_STEPS)
         return replace(self, expansion=replace(system.expansion(), evidence=_WHOLE_TABLE))
 
     def can_continue(self, sample: Sample) -> bool:
@@ -94,11 +94,12 @@ class Ratio(Fit):
         errors = np.concatenate([mean - self.sample.y, self.predict(rows) - sample.y[new]])
         variance = np.concatenate([variance, self.variance(rows)])
         units = np.concatenate([self.sample.units, sample.units[new]])
-        odd = np.vstack([self.sample.rows.levels, rows.levels])[np.abs(errors) > 8 * variance**0.5 + 2 * units]
-        missed = np.abs(self.predict(self.sample.rows) - self.sample.y) > units[: len(mean)] / 4
+        is_odd = np.abs(errors) > c.SUSPECT_DEVIATIONS * variance**0.5 + c.SUSPECT_TOLERANCES * units
+        odd = np.vstack([self.sample.rows.levels, rows.levels])[is_odd]
+        missed = np.abs(self.predict(self.sample.rows) - self.sample.y) > c.CLEARED * self.sample.units
         still = set(self.suspects) & set(map(tuple, self.sample.rows.levels[missed].tolist()))
         suspects = sorted(still | set(map(tuple, odd.tolist())))
-        return tuple(suspects) if len(suspects) <= 2 + len(sample.y) // 1000 else ()
+        return tuple(suspects) if len(suspects) <= c.FEW_SUSPECTS + len(sample.y) // c.ANSWERS_PER_SUSPECT else ()
 
     @cached_property
     def targets(self) -> Targets:
@@ -111,7 +112,7 @@ class Ratio(Fit):
         else:
             y = y / self.scale
             size = self._size(y, amounts)
-        least = float((units / np.abs(slope) / size).min() / _MARGIN)
+        least = float((units / np.abs(slope) / size).min() / c.MARGIN)
         rounding = (self.sample.rounding / slope) ** 2 / 12
         suspect = among(rows.levels, np.array(self.suspects, dtype=np.int64).reshape(-1, rows.levels.shape[1]))
         on_device = self.frame.tensor
@@ -121,13 +122,13 @@ class Ratio(Fit):
             size=on_device(size),
             rounding=on_device(rounding),
             suspect=on_device(suspect),
-            least_noise=min(max(least, 2e-9), 1e-3),
+            least_noise=float(np.clip(least, *c.LEAST_NOISE)),
         )
 
     def _size(self, scaled: Floats, amounts: Floats) -> Floats:
         """Tables give relative accuracy, except to an output that passes through zero."""
-        floor = 0.003 if (self.sample.y / self.scale).min() > 0 else 0.1
-        return np.maximum(np.abs(scaled), floor * np.maximum(amounts, 1e-3))
+        floor = c.POSITIVE_FLOOR if (self.sample.y / self.scale).min() > 0 else c.SIGNED_FLOOR
+        return np.maximum(np.abs(scaled), floor * np.maximum(amounts, c.LEAST_AMOUNT))
 
     def misfit(self, rows: Rows) -> Floats:
         y, amounts = self.predict(rows), rows.evaluate(self._share)
@@ -149,7 +150,7 @@ class Ratio(Fit):
     @property
     def handicap(self) -> float:
         """The table of a whole domain leaves nothing to predict."""
-        return 0.0 if self.is_settled else 1.5 if len(self.sample.y) < MANY_ANSWERS else 1.0
+        return 0.0 if self.is_settled else c.FLATTERY if len(self.sample.y) < MANY_ANSWERS else 1.0
 
     def _strengths(self, least_band: int) -> list[tuple[Axis, float]]:
         """The squared weights from a band upwards along each tabled axis, the strongest first."""
@@ -162,7 +163,7 @@ class Ratio(Fit):
         return sorted(strengths.items(), key=lambda item: -item[1])
 
     def rough_axes(self) -> list[Axis]:
-        return [axis for axis, strength in self._strengths(_ROUGH_BAND) if strength > self.expansion.noise**2]
+        return [axis for axis, strength in self._strengths(c.ROUGH_BAND) if strength > self.expansion.noise**2]
 
     def comparisons(self) -> list[Axis]:
         """The strongest first, and one for each pair of inputs."""
@@ -193,14 +194,16 @@ class Ratio(Fit):
     @cached_property
     def _parts(self) -> _Parts:
         numerator, denominator, loading, offset = side_sums(self.frame, self.expansion.weights)
-        denominator, loaded = as_node(np.maximum(denominator, 1e-6)), as_node(np.exp(np.clip(loading, -30, 30)))
+        denominator = as_node(np.maximum(denominator, c.LEAST_DENOMINATOR))
+        loaded = as_node(np.exp(np.clip(loading, -c.LARGEST_LOADING, c.LARGEST_LOADING)))
         return _Parts(numerator * loaded / denominator, loaded / denominator, denominator, offset)
 
     @cached_property
     def rate(self) -> Rate:
         """A denominator can near zero far from all answers, so the rate is kept near the range seen."""
         seen = self.sample.rows.evaluate(self._parts.rate)
-        rate = np.clip(self._parts.rate, seen.min() - np.ptp(seen) / 2, seen.max() + np.ptp(seen) / 2)
+        room = c.RATE_ROOM * np.ptp(seen)
+        rate = np.clip(self._parts.rate, seen.min() - room, seen.max() + room)
         return Rate(as_node(np.exp(rate) if self.form.log else rate), self._share * self.scale)
 
     @cached_property

@@ -20,12 +20,12 @@ from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Node
 from gpmigrate.formula.inputs import Level
 from gpmigrate.formula.tables import Nearest, Offset
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.samples import Rows, Source, source_from_json, source_node, source_to_json
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import MAX_TABLE, Axes, Axis, is_amount, is_frequency
 
-_BAND_STARTS = (1, 2, 3, 4, 6, 9, 14, 22, 34, 54, 90, 150, 250, 400)
-_CONTINUOUS_DEGREES = 14
+_CACHE_CELLS = 200_000
 
 
 class Side(IntEnum):
@@ -110,7 +110,7 @@ class Dimension:
     @property
     def is_context(self) -> bool:
         """Whether it is so simple, like sex or frequency, that every table may differ by it."""
-        return self.band_count <= 3
+        return self.band_count <= c.CONTEXT_BANDS
 
     @property
     def is_comparison(self) -> bool:
@@ -236,7 +236,7 @@ class Features:
             firsts = [self._first[number] for number, _ in block.bands]
             picks[place, : len(firsts)] = self.frame.degrees(block) + firsts
         features = self._stack.new_empty(len(picks), self._stack.shape[1])
-        step = max(16, 200_000 // (features.shape[1] + 1)) if features.is_cpu else len(picks)  # stays in cache
+        step = max(16, _CACHE_CELLS // (features.shape[1] + 1)) if features.is_cpu else len(picks)
         for start in range(0, len(picks), step):
             part, out = picks[start : start + step], features[start : start + step]
             first, *others = self.frame.tensor(part.T[: max(1, part.any(axis=0).sum())])
@@ -250,8 +250,8 @@ class Features:
 
 
 def _starts(degrees: int) -> tuple[int, ...]:
-    """A last band much narrower than the one before it joins that one."""
-    return (*(start for start in _BAND_STARTS if start * 1.2 < degrees or start < min(4, degrees)), degrees)
+    single = min(c.SINGLE_DEGREES, degrees)
+    return (*(start for start in c.BAND_STARTS if start * c.LEAST_LAST_BAND < degrees or start < single), degrees)
 
 
 def _tabled(axis: Axis, grid: Floats, functions: Functions = "polynomials") -> Dimension:
@@ -260,7 +260,7 @@ def _tabled(axis: Axis, grid: Floats, functions: Functions = "polynomials") -> D
 
 def _continuous(source: Source, span: Sequence[float] | Floats, centred: bool) -> Dimension:
     ends = np.array([min(span), max(span) if max(span) > min(span) else min(span) + 1.0])
-    return Dimension(source, "continuous", _starts(_CONTINUOUS_DEGREES), ends, centred)
+    return Dimension(source, "continuous", _starts(c.CONTINUOUS_DEGREES), ends, centred)
 
 
 def _coordinate(tariff: Tariff, dimension: Dimension) -> Node:

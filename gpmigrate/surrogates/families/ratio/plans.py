@@ -4,17 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpmigrate.surrogates.families.base import Task
+from gpmigrate.surrogates.families.constants import ROUGH_AXES
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.fitted import Form, Ratio
 from gpmigrate.surrogates.families.ratio.frame import Frame, Side
 from gpmigrate.surrogates.families.ratio.growth import Space
 from gpmigrate.surrogates.families.ratio.starts import wide_start
 from gpmigrate.surrogates.families.samples import can_divide
 from gpmigrate.tariff.axes import Axis
-
-_MAX_PAIRS = 60
-_SMOOTH_START = 1_500  # weights
-_ROUGH_START = 2_600
-_ROWS_PER_TABLE = 250  # before whole tables along all rough axes can be told apart
 
 
 class Rival(NamedTuple):
@@ -32,8 +29,10 @@ class Plans:
     def rivals(self, best: Ratio) -> Iterator[Rival]:
         y = self.sample.y
         inherited = [axis for axes in self._links.values() for axis in axes]
-        rough = list(dict.fromkeys(map(self._frame.number, [*best.rough_axes()[:3], *inherited])))[:6]
-        rough = rough if len(y) >= _ROWS_PER_TABLE * len(rough) else []
+        rough = list(dict.fromkeys(map(self._frame.number, [*best.rough_axes()[:ROUGH_AXES], *inherited])))[
+            : c.MAX_TABLES
+        ]
+        rough = rough if len(y) >= c.ROWS_PER_TABLE * len(rough) else []
         # The strongest comparison may be a mimic, which every other rival would inherit.
         for comparison in best.comparisons()[1:2]:
             yield Rival("split", Form(self.amount, linked=bool(self._links)), [], comparison)
@@ -51,7 +50,7 @@ class Plans:
         comparison = rival.split or next(iter(best.comparisons()), None)
         split = [self._frame.number(comparison), self._frame.number(comparison.opposite)] if comparison else []
         factors = self._factors(rival.form)
-        room = min(2 * len(self.sample.y), _ROUGH_START if rival.rough else _SMOOTH_START)
+        room = min(c.START_PER_ANSWER * len(self.sample.y), c.ROUGH_START if rival.rough else c.SMOOTH_START)
         priors = wide_start(self._frame, self.space(rival.form, best), factors, split, rival.rough, room)
         return Ratio.start(self._frame, rival.form, self.sample, priors)
 
@@ -74,7 +73,7 @@ class Plans:
         axes, findings = self._axes, self._findings
         candidates = [*axes.inputs, *axes.hints]
         for derived in (axes.pairs, axes.comparisons):
-            candidates += sorted(derived, key=lambda axis: not findings.allows(axis))[:_MAX_PAIRS]
+            candidates += sorted(derived, key=lambda axis: not findings.allows(axis))[: c.MAX_PAIRS]
         candidates += [*findings.triples(axes), *findings.jumps, *findings.kinks]
         known = [dimension.source for dimension in self._frame.dimensions if dimension.is_comparison]
         return candidates + [axis for axis in known if isinstance(axis, Axis) and axis not in candidates]
@@ -97,6 +96,6 @@ class Plans:
     def _rating_factors(self, best: Ratio | None) -> list[Axis]:
         """Once the tables along sums of inputs are known, the tabled inputs that play no part in those."""
         axes = self._axes
-        sums = [axis for axis in best.rough_axes()[:3] if axis.column is None] if best else []
+        sums = [axis for axis in best.rough_axes()[:ROUGH_AXES] if axis.column is None] if best else []
         taken = {column for axis in sums for column in axis.columns(axes.tariff)} if sums else set(axes.counts)
         return [axis for axis in axes.inputs if axis.column not in {*taken, *axes.continuous}]

@@ -8,12 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block
 from gpmigrate.surrogates.families.ratio.system import CONSTANTS, System
-
-_KEEP_GAIN = 2.0  # in log evidence
-_KEEP_GROUP = 12.0
-_MAX_GROUP = 500
 
 
 class _Posterior:
@@ -49,7 +46,7 @@ class _Posterior:
         remaining = self._covariance[index] - self._taken[:, index].T @ self._taken
         link = torch.linalg.solve_triangular(factor, remaining, upper=False)
         w = self.w - pull @ link
-        if self._system.relative_denominator(w).min() < 0.3:
+        if self._system.relative_denominator(w).min() < c.SAFE_DENOMINATOR:
             return False
         self.w, self._taken = w, torch.cat([self._taken, link])
         return True
@@ -62,8 +59,8 @@ def prune(system: System, covariance: Tensor, needed: Collection[Block]) -> dict
     for group in _groups(system):
         group = [block for block in group if block in kept]
         is_free = group and not any(block in needed for block in group)
-        is_small = sum(map(system.frame.size, group)) <= _MAX_GROUP
-        if is_free and is_small and posterior.worth(group) < _KEEP_GROUP and posterior.drop(group):
+        is_small = sum(map(system.frame.size, group)) <= c.MAX_GROUP
+        if is_free and is_small and posterior.worth(group) < c.KEEP_GROUP and posterior.drop(group):
             kept.difference_update(group)
 
     above = dict.fromkeys(kept, 0)
@@ -72,9 +69,9 @@ def prune(system: System, covariance: Tensor, needed: Collection[Block]) -> dict
             above[lower] += 1
     pinned = {*needed, *CONSTANTS}
     queue = sorted((posterior.worth([block]), block) for block in kept - pinned if not above[block])
-    while queue and queue[0][0] < _KEEP_GAIN:
+    while queue and queue[0][0] < c.KEEP_GAIN:
         block = heapq.heappop(queue)[1]
-        if posterior.worth([block]) < _KEEP_GAIN and posterior.drop([block]):
+        if posterior.worth([block]) < c.KEEP_GAIN and posterior.drop([block]):
             kept.remove(block)
             for lower in system.frame.lower(block):
                 above[lower] -= 1

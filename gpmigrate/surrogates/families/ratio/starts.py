@@ -7,11 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from gpmigrate.formula import Reference
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block, Frame, Side
 from gpmigrate.surrogates.families.ratio.growth import Space, closure
-
-_SMOOTH_BANDS = 5
-_LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its tables need far larger weights
 
 
 def wide_start(
@@ -22,10 +20,10 @@ def wide_start(
     Every table comes once for each context, each regime of the `split`, and each of the `factors`.
     """
     dimensions = frame.dimensions
-    blocks: dict[Block, float] = {Block(Side.OFFSET): 1e-4} if Side.OFFSET in space.dimensions else {}
+    blocks: dict[Block, float] = {Block(Side.OFFSET): c.FEE_PRIOR} if Side.OFFSET in space.dimensions else {}
     for number in set(space.dimensions.get(Side.LOADING, ())) - space.doubted:
         if dimensions[number].is_context:
-            blocks[Block(Side.LOADING, ((number, 1),))] = 1e-3
+            blocks[Block(Side.LOADING, ((number, 1),))] = c.LOADING_PRIOR
     for side in space.dimensions.keys() - {Side.OFFSET, Side.LOADING}:
         numbers = [number for number in space.dimensions[side] if number not in space.doubted]
         tables = rough or [n for n in numbers if not dimensions[n].is_context and dimensions[n].centred]
@@ -33,14 +31,14 @@ def wide_start(
             last = (
                 dimensions[table].band_count
                 if rough
-                else min(dimensions[table].band_count, _SMOOTH_BANDS - (share < 1))
+                else min(dimensions[table].band_count, c.SMOOTH_BANDS - (share < 1))
             )
             for band in range(1, last + 1):
-                blocks[stem.with_band(table, band)] = share * 0.1 ** min(band, 4 + band / 2)
+                blocks[stem.with_band(table, band)] = share * c.BAND_DECAY ** min(band, (c.SLOW_DECAY_FROM + band) / 2)
     ranked = sorted(blocks, key=lambda block: (-blocks[block], block))
     priors = closure(frame, {block: blocks[block] for block, part in frame.parts(ranked).items() if part.stop <= room})
     links = {number for number, dimension in enumerate(dimensions) if isinstance(dimension.source, Reference)}
-    return {block: prior * (_LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
+    return {block: prior * (c.LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
 
 
 def whole_table(frame: Frame, numbers: Sequence[int]) -> dict[Block, float]:
@@ -59,4 +57,7 @@ def _stems(
     links = factors if side == Side.NUMERATOR else []
     regimes = [[n] for n in split] if split and side == Side.NUMERATOR else [[]]
     for context, link, regime in product([[], *contexts], [[], *links], regimes):
-        yield Block(side, tuple(sorted((n, 1) for n in (*context, *link, *regime)))), 0.01 if context else 1.0
+        yield (
+            Block(side, tuple(sorted((n, 1) for n in (*context, *link, *regime)))),
+            c.CONTEXT_SHARE if context else 1.0,
+        )

@@ -16,12 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block, Features, Side
 from gpmigrate.surrogates.linalg import cholesky, gram
 
-JITTER = 3e-14  # of each diagonal entry: the least that float64 factorises
-SPRING = 1e4
-DAMPING = 3.0
 CONSTANTS = (Block(Side.NUMERATOR), Block(Side.DENOMINATOR))
 
 
@@ -70,12 +68,12 @@ class System:
         self.w[: self.below.stop] /= (self.w[self.below] @ self.design[self.below]).abs().mean()
         numerator, denominator, loading, offset = (self.w[side] @ self.design[side] for side in self.sides)
         # New answers may lie where the last denominator was never checked, and is not positive.
-        lift = 0.02 - denominator.min().item() if denominator.min() <= 1e-6 else 0.0
+        lift = c.LIFTED_DENOMINATOR - denominator.min().item() if denominator.min() <= c.LEAST_DENOMINATOR else 0.0
         self.w[self.below.start] += lift
         self.denominator = denominator + lift
-        amount = targets.amount * loading.clamp(-30, 30).exp()
+        amount = targets.amount * loading.clamp(-c.LARGEST_LOADING, c.LARGEST_LOADING).exp()
         misfit = offset + amount * numerator / self.denominator - targets.y
-        self.variance = targets.variance(start.noise) + targets.suspect * misfit**2 / 4
+        self.variance = targets.variance(start.noise) + targets.suspect * misfit**2 * c.SUSPECT_VARIANCE
         factors = torch.stack([amount, offset - targets.y, amount * numerator, self.denominator])
         self.factors = factors / (self.denominator * self.variance.sqrt())
         self.barrier = self.design[self.below] / self.denominator
@@ -97,7 +95,7 @@ class System:
 
     def barrier_curvature(self, one: Tensor, other: Tensor) -> Tensor:
         """The Hessian of −Σ log Q, and a stiff spring on Q's mean: scaling P and Q alike changes nothing."""
-        spring = torch.outer(one.sum(dim=1), other.sum(dim=1)) * (SPRING / self.rows)
+        spring = torch.outer(one.sum(dim=1), other.sum(dim=1)) * (c.SPRING / self.rows)
         return (gram(one) if one is other else one @ other.T) + spring
 
     def residuals(self, w: Tensor) -> Tensor:
@@ -111,10 +109,10 @@ class System:
         self.precision = self.frame.tensor(np.repeat(1 / self.priors, list(map(self.frame.size, self.blocks))))
         hessian = self.gram / self.level
         hessian[self.below, self.below] += self.barrier_gram
-        jitter = JITTER * hessian.diagonal()
+        jitter = c.JITTER * hessian.diagonal()
         # Where P and Q can undo a change of M or O, nothing would keep a step within the linearisation's reach.
         outer = slice(self.below.stop, None)
-        jitter[outer] += DAMPING * (hessian.diagonal()[outer] * self.rows).sqrt()
+        jitter[outer] += c.DAMPING * (hessian.diagonal()[outer] * self.rows).sqrt()
         hessian.diagonal().add_(self.precision)
         self.factor, added = cholesky(hessian, jitter)
         self.ridge = self.precision + added
@@ -128,19 +126,19 @@ class System:
         gradient[self.below] -= self.barrier @ (1 / self.relative_denominator(self.w))
         return torch.cholesky_solve(gradient[:, None], self.factor)[:, 0]
 
-    def descend(self, steps: int = 3) -> None:
+    def descend(self, steps: int = c.NEWTON_STEPS) -> None:
         """Newton steps. Gradients come from the residuals, so repeating them undoes the jitter's bias."""
         value = self._objective(self.w)
         for _ in range(steps):
             step = self.newton_step()
             shrink = (self.relative_denominator(step) / self.relative_denominator(self.w)).max().item()
-            length = min(1.0, 0.8 / max(shrink, 1e-9))
-            while length > 1e-4 and not (trial := self._objective(self.w - length * step)) < value:
-                length /= 3
-            if length <= 1e-4:
+            length = min(1.0, c.LARGEST_SHRINK / max(shrink, 1e-9))
+            while length > c.SHORTEST_STEP and not (trial := self._objective(self.w - length * step)) < value:
+                length /= c.BACKTRACK
+            if length <= c.SHORTEST_STEP:
                 break
             self.w, gain, value = self.w - length * step, value - trial, trial
-            if gain < 0.05:
+            if gain < c.LEAST_DESCENT:
                 break
 
     def reestimate(self) -> Tensor:
@@ -152,9 +150,9 @@ class System:
         occam = self.factor.diagonal().log().sum() - self.precision.log().sum() / 2
         self.evidence = -self._objective(self.w) - float(occam + (self.variance * self.level).log().sum() / 2)
         squares, counts = (totals(values, self.parts) for values in (self.w**2, determined))
-        self.priors = self._floored(np.clip(squares / counts, self.priors / 100, 1e4))
+        self.priors = self._floored(np.clip(squares / counts, self.priors / c.PRIOR_FALL, c.LARGEST_PRIOR))
         least = self._share(self.targets.least_noise)
-        self.best_level = max(self.residuals(self.w).square().sum().item() / free, least, self.level / 1e3)
+        self.best_level = max(self.residuals(self.w).square().sum().item() / free, least, self.level / c.NOISE_FALL)
         return covariance
 
     def _share(self, noise: float) -> float:
@@ -165,9 +163,9 @@ class System:
         place = {block: i for i, block in enumerate(self.blocks)}
         for block in sorted(self.blocks, key=lambda block: -sum(band for _, band in block.bands)):
             for lower in self.frame.lower(block):
-                priors[place[lower]] = max(priors[place[lower]], 0.3 * priors[place[block]], 1e-30)
+                priors[place[lower]] = max(priors[place[lower]], c.LOWER_PRIOR * priors[place[block]], c.LEAST_PRIOR)
         priors[[place[block] for block in CONSTANTS]] = np.maximum(priors[[place[b] for b in CONSTANTS]], 1.0)
-        return priors.clip(min=1e-30)
+        return priors.clip(min=c.LEAST_PRIOR)
 
     def expansion(self) -> Expansion:
         own = (self.targets.size**2 / self.variance).mean().item()

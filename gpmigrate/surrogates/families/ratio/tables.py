@@ -13,9 +13,9 @@ from gpmigrate.arrays import Ints
 from gpmigrate.formula import Constant, Node
 from gpmigrate.formula.functions import Polynomial
 from gpmigrate.formula.tables import Crossing, Key, Table
+from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block, Frame, Side
 
-_MAX_CELLS = 1_200_000
 _ZERO = Constant(0.0)
 
 
@@ -44,7 +44,7 @@ def _collapse(frame: Frame, numbers: list[int], weights: dict[Block, Tensor]) ->
         degrees[part, [numbers.index(n) for n, _ in block.bands]] = frame.degrees(block)
     needed = dict(zip(numbers, (degrees.max(axis=0) + 1).tolist(), strict=True))
     cells = {n: len(frame.dimensions[n].grid) for n in numbers if frame.dimensions[n].table is not None}
-    while math.prod(cells.values()) > _MAX_CELLS:
+    while math.prod(cells.values()) > c.MAX_CELLS:
         del cells[max(cells, key=lambda number: cells[number] / needed[number])]
     is_inside = np.isin(numbers, list(cells))
     padded = np.column_stack([degrees[:, ~is_inside], np.zeros(len(degrees), dtype=np.int64)])
@@ -75,7 +75,7 @@ def _series(frame: Frame, number: int, coefficients: dict[int, Node]) -> Node:
     dimension, x = frame.dimensions[number], frame.coordinate(number)
     if (table := dimension.table) is not None:
         key = _key(frame, [number])
-        return sum((c * Table(key, table[degree]) if degree else c for degree, c in coefficients.items()), _ZERO)
+        return sum((own * Table(key, table[degree]) if degree else own for degree, own in coefficients.items()), _ZERO)
     linear = coefficients.pop(1) * (x * dimension.slope) if not dimension.centred and 1 in coefficients else _ZERO
     series = tuple(coefficients.get(degree, _ZERO) for degree in range(max(coefficients, default=0) + 1))
     total: Node = linear + (Polynomial(x, dimension.grid[0], dimension.grid[1], series) if series[1:] else series[0])
