@@ -16,6 +16,7 @@ CERTIFIED = Path(__file__).with_name("runs") / "format-2-certified"
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
 def test_a_released_run_predicts_as_it_did_and_can_go_on(folder):
+    shutil.copy(RUNS[1] / "legacy.py", ".")  # the later formats share this calculator
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     expected = pd.read_csv("predictions.csv")
     predicted = gpmigrate.predict(expected[["sex", "age", "term", "amount"]], device="cpu")

@@ -139,3 +139,16 @@ def test_a_model_is_served_in_spite_of_a_damaged_ledger_which_others_name(cli):
     for command in (["status"], ["refine", "--budget", 9_000]):
         outcome = cli(*command, "--run", RUN)
         assert (outcome.code, str(RUN / "ledger.sqlite") in outcome.err) == (2, True)
+
+
+def test_a_portfolio_certificate_without_evidence_is_issued_anew():
+    copy(2)
+    rows = gpmigrate.predict("predictions.csv", run=RUN).iloc[:5, :6]
+    first = gpmigrate.certify(rows, run=RUN)
+    edit("run.json", lambda setup: setup.update(format=1))
+    edit(first.file, lambda certificate: certificate["hashes"].pop("evidence"))
+    for name in ("seal.json", first.file.replace("json", "parquet")):
+        (RUN / name).unlink()
+    assert "repeat `gpmigrate certify --portfolio FILE --run run`" in gpmigrate.verify(RUN).faults[0]
+    assert gpmigrate.certify(rows, run=RUN).file != first.file
+    assert gpmigrate.verify(RUN).verified

@@ -45,10 +45,10 @@ def has_evidence(run: Run, attempt: Attempt, certificate: Certificate) -> bool:
 def read_evidence(run: Run, attempt: Attempt, certificate: Certificate) -> Iterator[Evidence]:
     path, inputs, outputs = run.file(attempt.evidence), len(run.tariff.domain.names), len(run.tariff.outputs)
     if not has_evidence(run, attempt, certificate):
-        again = f"`gpmigrate certify{' --portfolio FILE' * bool(certificate.portfolio)}{run.option}`"
+        again = f", or repeat `gpmigrate certify --portfolio FILE{run.option}`" * bool(certificate.portfolio)
         raise InputError(
             f"{run.path / attempt.evidence} is missing or has changed since its certificate was issued. "
-            f"Restore it from a backup, or repeat {again}."
+            f"Restore it from a backup{again}."
         )
     for table in filter(len, Table(path, ())):
         columns = [column.to_numpy() for column in table.columns]

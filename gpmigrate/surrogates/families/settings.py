@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator
 from pydantic_core import PydanticCustomError
 
 from gpmigrate.errors import suggest
@@ -31,6 +31,10 @@ class AutoSettings(Settings):
                 problem = f"there is no family '{name}'. {suggest(name, FAMILIES)}"
                 raise PydanticCustomError("family", "{problem}", {"problem": problem})
         return [name for name in FAMILIES if name in names]
+
+    @field_serializer("families")
+    def _as_typed(self, names: list[str]) -> str:
+        return ",".join(names)
 
     @classmethod
     def search(cls, trial: "Trial") -> None:
