@@ -83,7 +83,7 @@ class Simulation:
         self.certifier = DomainCertifier(self.run, self, self)
         monkeypatch.setattr(self.certifier.attempts, "issue", self.issue)
         monkeypatch.setattr("gpmigrate.certification.domain.write_evidence", lambda *_: None)
-        self.model = SimpleNamespace(trained=np.zeros((1, 1), dtype=np.int64))
+        self.trained = np.zeros((1, 1), dtype=np.int64)
 
     def refit(self):
         self.sha256, self.wrong = str(self.rng.random()), np.zeros(1_000_000, dtype=bool)
