@@ -12,7 +12,7 @@ from gpmigrate.surrogates.families.ratio.frame import Frame, Side
 from gpmigrate.surrogates.families.ratio.growth import Space
 from gpmigrate.surrogates.families.ratio.starts import wide_start
 from gpmigrate.surrogates.families.samples import Rows, Sample, proportional_amount
-from gpmigrate.surrogates.findings import Findings
+from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.tariff import parse_tariff
 from gpmigrate.tariff.axes import Axes, Axis
 
@@ -99,19 +99,26 @@ def test_rules_recover_a_condition_on_two_features_and_leave_the_others_out():
     assert (regime, default, sorted(splits)) == (0, 1, [(0, True, 11, 12), (2, False, 4, 5)])
 
 
-IGNORES_C, UNTESTED_C, NOTHING = Findings([((2, 1),)], []), Findings([], [((2, 1),)]), Findings([], [])
+def order_of(outputs):
+    """The first 30 policies come twice: with c at 0, and at 5."""
+    levels = np.vstack([LEVELS[:30] * [1, 1, 0, 1], LEVELS[:30] * [1, 1, 0, 1] + [0, 0, 5, 0], LEVELS[30:]])
+    answers = np.column_stack(outputs(*levels.T[:3], TABLE[levels[:, 0]] * (levels[:, 3] + 1000)))
+    return building_order(AXES, levels, answers, findings_of(AXES, levels, answers), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(
-    ("first", "findings", "expected"),
+    ("outputs", "expected"),
     [
-        pytest.param(np.maximum(TABLE[A] * AMOUNT - 9_000, 0), [NOTHING] * 2, [1, 0], id="a floor on the later"),
-        pytest.param(TABLE[A + C], [NOTHING, IGNORES_C], [1, 0], id="the later depends on less"),
-        pytest.param(TABLE[A + C], [UNTESTED_C, IGNORES_C], [0, 1], id="that is not yet known"),
-        pytest.param(2 * TABLE[A] * AMOUNT, [NOTHING] * 2, [0, 1], id="each a line in the other"),
-        pytest.param(TABLE[B] * AMOUNT * (C > 3), [NOTHING] * 2, [0, 1], id="a floor on something else"),
+        pytest.param(lambda a, b, c, y: (np.maximum(y - 9_000, 0), y), [1, 0], id="a floor on the later"),
+        pytest.param(lambda a, b, c, y: (y * TABLE[a + c], y), [1, 0], id="the later reads fewer inputs"),
+        pytest.param(lambda a, b, c, y: (2 * y, y), [0, 1], id="each a line in the other"),
+        pytest.param(lambda a, b, c, y: (y * TABLE[a + b] * (b > 3), y), [0, 1], id="a floor on something else"),
+        pytest.param(
+            lambda a, b, c, y: (y - 99 * c * (y < 30_000), np.maximum(y - 30_000, 0)),
+            [0, 1],
+            id="an input that only a floor hides",
+        ),
     ],
 )
-def test_outputs_keep_their_order_unless_the_answers_give_a_reason(first, findings, expected):
-    answers = np.column_stack([first, TABLE[A] * AMOUNT])
-    assert building_order(AXES, LEVELS, answers, findings, np.random.default_rng(0)) == expected
+def test_outputs_keep_their_order_unless_the_answers_give_a_reason(outputs, expected):
+    assert order_of(outputs) == expected

@@ -7,7 +7,7 @@ import numpy as np
 from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces
-from gpmigrate.surrogates.findings import Findings
+from gpmigrate.surrogates.findings import Findings, find, informative
 from gpmigrate.tariff.axes import Axes
 
 
@@ -15,24 +15,30 @@ def building_order(
     axes: Axes, levels: Ints, answers: Floats, findings: Sequence[Findings], rng: np.random.Generator
 ) -> list[int]:
     """An output follows those that read fewer inputs, and those of which it is lines with a floor or a cap."""
-    some = spread_evenly(len(levels), c.ORDERING_ROWS)
-    levels, answers, specs = levels[some], answers[some], list(axes.tariff.outputs.values())
+    some, specs = spread_evenly(len(levels), c.ORDERING_ROWS), list(axes.tariff.outputs.values())
     flattens = np.array([_flattens(y, answers) for y in answers.T])
 
-    def follows(later: int, earlier: int) -> bool:
-        if _reads_less(findings[earlier], findings[later]):
-            return True
+    def reads_more(later: int, earlier: int) -> bool:
+        """A first finding may hold in one regime only. So one pair of answers has to show the difference."""
+        if not set(findings[later].ignored) < set(findings[earlier].ignored):
+            return False
+        rows = informative(answers[:, earlier])
+        there = find(axes, levels[rows], answers[rows, later], specs[later])
+        return any(((column, 1),) not in there.invariant + there.untested for column in findings[earlier].ignored)
+
+    def is_clipped_lines(later: int, earlier: int) -> bool:
         if not flattens[later, earlier] or flattens[earlier, later]:
             return False
-        y, spec = answers[:, later], specs[later]
-        made_of = Ingredients.of(axes, levels, answers, [earlier])
+        y, spec = answers[some, later], specs[later]
+        made_of = Ingredients.of(axes, levels[some], answers[some], [earlier])
         return bool(find_pieces(made_of, y, (spec.round or 0.0) / 2, spec.unit(y), rng)[:, -1].any())
 
     order: dict[int, None] = {}
 
     def place(output: int, waiting: set[int]) -> None:
         for other in range(len(specs)):
-            if other not in order and other not in waiting and follows(output, other):
+            is_free = other not in order and other not in waiting
+            if is_free and (reads_more(output, other) or is_clipped_lines(output, other)):
                 place(other, waiting | {other})
         order[output] = None
 
@@ -40,12 +46,6 @@ def building_order(
         if output not in order:
             place(output, {output})
     return list(order)
-
-
-def _reads_less(one: Findings, other: Findings) -> bool:
-    """Only single inputs count: a first finding about several may hold in just one regime."""
-    more = set(one.ignored) - set(other.ignored)
-    return set(other.ignored) <= set(one.ignored) and any(((column, 1),) not in other.untested for column in more)
 
 
 def _flattens(y: Floats, answers: Floats) -> np.ndarray:
