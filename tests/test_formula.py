@@ -22,6 +22,7 @@ from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
 from gpmigrate.formula.inputs import Input, Level, along
 from gpmigrate.formula.node import FUNCTIONS, Operation
 from gpmigrate.formula.program import in_order
+from gpmigrate.formula.survival import ByYear, Commutation, Kind, SurvivalSum, Year
 from gpmigrate.formula.tables import Crossing, Nearest, Offset, Table
 from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.tariff import parse_tariff
@@ -44,8 +45,18 @@ LEVELS = TARIFF.domain.sample(300, RNG)
 KIND, AGE, PARTS, AMOUNT = (Input.of(TARIFF.domain, column) for column in range(4))
 RATE = Reference("worth", "rate")
 POINTS, WEIGHTS = RNG.random((2, 9)), RNG.normal(size=9)
+LOG_RATES, SELECT = np.log(np.linspace(0.01, 1, 70)), RNG.normal(0, 0.1, (61, 3))
+MORTALITY = ByYear(AGE, Constant(1.0), LOG_RATES, 20, sliding=True) + ByYear(AGE, KIND, SELECT, 20)
+FORCE = ByYear(Constant(0.0), PARTS, np.full((1, 20), 0.004), 20)
+START = Year(PARTS - 2, Constant(0.0), 19)
+SURVIVAL_SUMS = {
+    kind: SurvivalSum(kind.value, Commutation(FORCE, (MORTALITY,), 20), START, Year(70 - AGE, START, 19))
+    for kind in Kind
+}
 
 EXAMPLES = {
+    **SURVIVAL_SUMS,
+    "certain": SurvivalSum("annuity", Commutation(FORCE, (), 20), START, Year(Constant(9.0), START, 19)),
     "constant": Constant(2.5),
     "inputs": KIND + AGE * PARTS - AMOUNT,
     "reference": 2 * RATE,
@@ -112,6 +123,35 @@ def test_a_polynomial_is_a_chebyshev_series(degrees):
     series = np.polynomial.Chebyshev(np.arange(1.0, degrees + 1), domain=[20, 60])
     node = Polynomial(AGE, 20, 60, tuple(map(Constant, series.coef)))
     np.testing.assert_allclose(values_of(node), series(values_of(AGE)), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_a_survival_sum_is_the_sum_of_its_payments(kind):
+    def slow(group, age, parts):
+        start, v, alive, total = max(parts - 2, 0), np.exp(-0.004 * parts), 1.0, dict.fromkeys(Kind, 0.0)
+        end = int(np.clip(70 - age, start, 19))
+        for paid, year in enumerate(range(start, end), 1):
+            q = min(np.exp(LOG_RATES[min(age + year, 69)] + (group * SELECT[age, year] if year < 3 else 0)), 1)
+            total[Kind.ANNUITY] += alive
+            total[Kind.RISING_ANNUITY] += alive * paid
+            total[Kind.COVER] += alive * v * q
+            total[Kind.RISING_COVER] += alive * v * q * paid
+            alive *= v * (1 - q)
+        total |= {Kind.YEARS: end - start, Kind.ENDOWMENT: alive, Kind.SHORTFALL: 1 - alive}
+        total[Kind.INSURANCE] = total[Kind.COVER] + alive
+        for year in range(end, 20):
+            total[Kind.DEFERRED] += alive
+            alive *= v * (1 - np.exp(LOG_RATES[min(age + year, 69)]))
+        return total[kind]
+
+    is_young = values_of(AGE) < 50
+    expected = [slow(*map(int, policy)) for policy in Program([KIND, AGE, PARTS])(LEVELS[is_young]).T]
+    np.testing.assert_allclose(values_of(SURVIVAL_SUMS[kind])[is_young], expected, rtol=1e-9, atol=1e-12)
+
+
+def test_a_survival_sum_is_the_same_in_a_large_batch_and_alone():
+    program, levels = Program([SURVIVAL_SUMS[Kind.INSURANCE]]), TARIFF.domain.sample(9_000, np.random.default_rng(1))
+    np.testing.assert_array_equal(program(levels)[0, :40], [program(row[None])[0, 0] for row in levels[:40]])
 
 
 def test_kernel_nodes_give_the_mean_of_the_gp():

@@ -114,5 +114,13 @@ class Value(NDArrayOperatorsMixin):
         """table[self]"""
         return self.graph.node("Gather", self.graph.constant(table, dtype), self.cast(TensorProto.INT64))
 
+    def pick_in_rows(self, columns: "Value") -> "Value":
+        """One cell of each row."""
+        return self.graph.node("GatherElements", self, columns[:, None].cast(TensorProto.INT64), axis=1)[:, 0]
+
+    def running_sums(self, from_the_end: bool) -> "Value":
+        axis = self.graph.constant(1, np.int64)
+        return self.graph.node("CumSum", self, axis, reverse=int(from_the_end), exclusive=int(not from_the_end))
+
     def sum(self, axis: int) -> "Value":
         return self.graph.node("ReduceSum", self, self.graph.constant([axis], np.int64), keepdims=0)

@@ -61,6 +61,11 @@ class Node(NDArrayOperatorsMixin):
         self.children: tuple[Node, ...]
         vars(self).update(children=tuple(children), _digest=hashlib.sha256(content.encode()).digest())
 
+    @property
+    def needs(self) -> tuple["Node", ...]:
+        """The children that are computed before it. It evaluates any others itself."""
+        return self.children
+
     def compute(self, of: Values) -> Any:
         """The node's meaning, given `of[child]`, in functions that work for NumPy and ONNX alike.
 

@@ -13,11 +13,15 @@ _NOTHING: Mapping[Reference, Any] = MappingProxyType({})
 _CHUNK = 16_384  # intermediate arrays stay in the processor's cache
 
 
-def _needs(node: Node, definitions: Mapping[Reference, Node]) -> Sequence[Node]:
-    return [definitions[node]] if isinstance(node, Reference) and node in definitions else node.children
+def _needs(node: Node, definitions: Mapping[Reference, Node], *, whole: bool = False) -> Sequence[Node]:
+    if isinstance(node, Reference) and node in definitions:
+        return [definitions[node]]
+    return node.children if whole else node.needs
 
 
-def in_order(roots: Iterable[Node], definitions: Mapping[Reference, Node] = _NOTHING) -> list[Node]:
+def in_order(
+    roots: Iterable[Node], definitions: Mapping[Reference, Node] = _NOTHING, *, whole: bool = True
+) -> list[Node]:
     """Every distinct node, after those that it needs. A long sum is too deep for recursion."""
     ordered: list[Node] = []
     seen: set[Node] = set()
@@ -28,7 +32,7 @@ def in_order(roots: Iterable[Node], definitions: Mapping[Reference, Node] = _NOT
             ordered.append(node)
         elif node not in seen:
             seen.add(node)
-            stack += [(node, True), *((need, False) for need in _needs(node, definitions)[::-1])]
+            stack += [(node, True), *((need, False) for need in _needs(node, definitions, whole=whole)[::-1])]
     return ordered
 
 
@@ -37,7 +41,7 @@ class Program:
 
     def __init__(self, results: Sequence[Node], definitions: Mapping[Reference, Node] = _NOTHING) -> None:
         self._results, self._definitions = results, definitions
-        nodes = in_order(results, definitions)
+        nodes = in_order(results, definitions, whole=False)
         steps = [node for node in nodes if not isinstance(node, Reference) or node in definitions]
         last_user = {need: node for node in steps for need in _needs(node, definitions)}
         self._spent_after: dict[Node, list[Node]] = {node: [] for node in steps}
