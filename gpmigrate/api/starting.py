@@ -9,6 +9,7 @@ from gpmigrate.api import ASKING
 from gpmigrate.api.state import Status, status
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.learning.progress import Listener, unheard
+from gpmigrate.mortality import candidates_of
 from gpmigrate.places import DEFAULT_RUN, REPORT
 from gpmigrate.run import Run, Setup
 from gpmigrate.storage import replacing
@@ -84,6 +85,7 @@ def fit(
 
     from gpmigrate.files.labelled import read_labelled
 
+    candidates_of(loaded)  # a table that cannot be read is named before any call is paid for
     if isinstance(data, str | Path) and Run.exists(Path(data)):
         labelled: Labelled | None = _answers_of(Run(Path(data)), loaded)
     else:

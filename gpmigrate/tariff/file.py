@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -22,12 +22,14 @@ from gpmigrate.tariff.expressions import Expression
 MAX_FILE_BYTES = 1_000_000
 MAX_INPUTS = 40
 MAX_ENTRIES = 1_000  # constraints, outputs and axes together
+MAX_TABLE_FILES = 100
 LOCAL_FILE = Path("tariff.toml")
 
 
 class _File(Section):
     name: str = "tariff"
     constraints: list[str] = Field(default_factory=list)
+    tables: list[str] = Field(default_factory=list, max_length=MAX_TABLE_FILES)
     calculator: CalculatorSection | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     inputs: dict[str, Input] = Field(min_length=1, max_length=MAX_INPUTS)
@@ -47,6 +49,7 @@ class Tariff:
     hints: dict[str, Expression]
     calculator: CalculatorSection | None
     parameters: dict[str, Any]
+    tables: Sequence[str] = ()  # files of mortality tables that the tariff may rest on
 
     @property
     def folder(self) -> Path:
@@ -139,6 +142,7 @@ def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any
         hints={name: Expression(hint, file.inputs, condition=False) for name, hint in file.axes.items()},
         calculator=file.calculator,
         parameters={**file.parameters, **(overrides or {})},
+        tables=file.tables,
     )
 
 
@@ -154,7 +158,7 @@ def _explain(error: ValidationError) -> str:
         return (
             f"unknown key '{place}'. {suggest(path[-1], (f.alias or key for key, f in section.model_fields.items()))}"
         )
-    if len(path) == 2 and path[1] in ("constraints", "name") and problem["type"] == "model_type":
+    if len(path) == 2 and path[1] in ("constraints", "name", "tables") and problem["type"] == "model_type":
         return f"'{path[1]}' stands under [{path[0]}]. Move it to the top of the file, above every section."
     if problem["type"] == "too_long":
         return f"{place} is over the limit of {problem['ctx']['max_length']:,} entries. Split the tariff."
