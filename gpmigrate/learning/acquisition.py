@@ -16,6 +16,8 @@ from gpmigrate.tariff.axes import Axes
 _CANDIDATES = 5_000
 _SHORTLIST = 2_000
 _SETTLED = 0.1  # a standard deviation, in tolerances, that no call is worth reducing
+_MAY_MISS = 0.25  # one at which a miss is within four of them
+_FIRST_HUNTED = 20  # the most doubtful of all
 _RISK_SHARE = 0.3
 
 
@@ -28,25 +30,33 @@ class Situation(NamedTuple):
     least: int = 0  # a batch may end here, where nothing uncertain is left
 
 
-def _variance(model: Surrogate, levels: Ints) -> Tensor:
+def _variances(model: Surrogate, levels: Ints) -> Tensor:
+    """In tolerances, as [output, policy]."""
     scaled = model.variance(levels) / model.tariff.units(model.predict(levels)) ** 2
-    return torch.as_tensor(scaled.sum(axis=1), device=model.device)
+    return torch.as_tensor(scaled.T.copy(), device=model.device)
+
+
+def _weights(variances: Tensor) -> Tensor:
+    """Every output that may still miss counts as much as the most doubtful, which would otherwise get every call."""
+    greatest = variances.amax(dim=1, keepdim=True).nan_to_num()
+    return torch.where(greatest > _MAY_MISS**2, greatest.max() / greatest, 1.0)
 
 
 def most_doubtful(now: Situation, count: int) -> Ints:
     """Unpaid policies by falling variance plus risk. In a large domain the search climbs from the best."""
 
-    def scores(levels: Ints) -> Tensor:
-        return _variance(now.model, levels) + risk(now.model, now.surprises, levels) ** 2
+    def scores(levels: Ints, variances: Tensor) -> Tensor:
+        return (variances * weights).sum(dim=0) + risk(now.model, now.surprises, levels) ** 2
 
     pool = candidates(now.axes, now.paid, now.surprises.levels, max(_CANDIDATES, 2 * count), now.rng)
     if not len(pool):
         return pool
-    score = scores(pool)
+    weights = _weights(variances := _variances(now.model, pool))
+    score = scores(pool, variances)
     for _ in range(2 if now.axes.tariff.domain.count > LISTABLE else 0):
         best = pool[_largest(score, 150)]
         if len(fresh := without(around(now.axes, best, 700, now.rng), np.vstack([pool, now.paid]))):
-            pool, score = np.vstack([pool, fresh]), torch.cat([score, scores(fresh)])
+            pool, score = np.vstack([pool, fresh]), torch.cat([score, scores(fresh, _variances(now.model, fresh))])
     return pool[_largest(score, len(pool))]
 
 
@@ -57,12 +67,13 @@ def _largest(scores: Tensor, count: int) -> Ints:
 def _conditioned(covariances: Tensor, count: int, noise: float, least: int) -> list[int]:
     """Pivoted Cholesky over [output, policy, policy]: each pick is the most uncertain, given the picks before."""
     remaining = covariances.diagonal(dim1=1, dim2=2).clone()
-    floor = noise + 1e-12 * remaining
+    floor, weights = noise + 1e-12 * remaining, _weights(remaining)
     factors = covariances.new_zeros(len(covariances), count, covariances.shape[1])
     picks: list[int] = []
     for done in range(min(count, covariances.shape[1])):
-        score, pick = remaining.clamp(min=0).sum(dim=0).index_fill(0, remaining.new_tensor(picks).long(), -1).max(dim=0)
-        if done >= least and score < _SETTLED**2:
+        left = remaining.clamp(min=0).index_fill(1, remaining.new_tensor(picks).long(), -1)
+        pick = (left * weights).sum(dim=0).argmax()
+        if done >= least and left.sum(dim=0).max() < _SETTLED**2:
             break
         row = covariances[:, pick] - (factors[:, :done, pick][:, None] @ factors[:, :done])[:, 0]
         factors[:, done] = row / (row[:, pick].clamp(min=0) + floor[:, pick]).sqrt()[:, None]
@@ -113,7 +124,7 @@ def at_random(now: Situation, count: int) -> Ints:
 
 
 def hunt(now: Situation, count: int) -> Ints:
-    """Exactly `count` unpaid policies: the most doubtful first, then edges and rare levels."""
+    """Exactly `count` unpaid policies: doubtful ones, edges and rare levels, mixed so that a miss comes early."""
     if not count:
         return now.paid[:0]
     domain, ranked = now.axes.tariff.domain, most_doubtful(now, count)
@@ -122,7 +133,7 @@ def hunt(now: Situation, count: int) -> Ints:
     chosen = without(np.vstack([ranked[: count // 2], rare, edges[: count // 4], ranked]), now.paid)
     while len(chosen) < count:
         chosen = without(np.vstack([chosen, at_random(now, count)]), now.paid)
-    return chosen[:count]
+    return np.vstack([chosen[: min(_FIRST_HUNTED, count)], now.rng.permutation(chosen[_FIRST_HUNTED:count])])
 
 
 def by_integrated_variance(now: Situation, count: int) -> Ints:

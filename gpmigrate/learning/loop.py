@@ -28,6 +28,7 @@ _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_BATCH = 30
 _LARGEST_CHOICE, _LARGEST_NIGHT = 1_500, 3_000
 _MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws too, so that rounds stay few
+_MANY_MISSES = 0.25  # of a batch; fewer point to a corner that a small batch can mend
 _SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
 _NIGHT_MARGIN = 10  # a near miss is mended by learning it, and one more batch to show that would cost a night
 _LARGEST = 1e30  # JSON has no infinity
@@ -117,6 +118,7 @@ class Loop:
             unseen = levels, self._tariff.excess(estimate.mean, truth)
             surprises = Surprises.of(self._tariff, levels, truth, estimate)
             notes.batch_error = min(self._beyond_rounding(estimate.mean, truth), _LARGEST)
+            notes.missed_share = float((unseen[1] > 1).any(axis=1).mean())
             notes.surprise_levels, notes.surprise_sizes = surprises.levels.tolist(), surprises.sizes.tolist()
         is_from_data = self._run.setup.data_sha256 is not None and not self._predictor
         is_last = is_from_data or not self.runner.left or len(answers.levels) >= domain.count
@@ -225,7 +227,8 @@ class Loop:
     def _batch(self, acquisition: str, most: int, is_promising: bool) -> Ints:
         """Batches grow with the answers, and faster while the model is far off: each round costs a fit."""
         answers = len(self.predictor.trained)
-        growth = 0.3 if self._notes.rounds[-1].worst > 100 or is_promising else min(0.08 + answers / 20_000, 0.2)
+        is_far_off = self._notes.rounds[-1].worst > 100 and self._notes.missed_share > _MANY_MISSES
+        growth = 0.3 if is_far_off or is_promising else min(0.08 + answers / 20_000, 0.2)
         count = min(max(_LEAST_BATCH, int(growth * answers)), _LARGEST_CHOICE, most)
         least = count if is_promising else max(_LEAST_BATCH, answers // 14)
         if self.runner.in_few_rounds:

@@ -27,6 +27,7 @@ class Round(BaseModel):
 class Notes(BaseModel):
     rounds: list[Round] = []
     batch_error: float | None = None  # the last batch's worst error before it was learned, in tolerances
+    missed_share: float = 1.0  # of that batch
     surprise_levels: list[list[int]] = []
     surprise_sizes: list[float] = []
 

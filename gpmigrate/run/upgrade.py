@@ -140,7 +140,10 @@ def _output(tariff: Tariff, index: int, data: dict[str, Any]) -> dict[str, Any]:
             "last_challenge": [*smooth["last_contest"], False],
             "defeats": {"gp": smooth["defeats"].get("gp", 0)},
         }
-    return data | {"regimes": data["regimes"] | {"ingredients": ingredients}, "contest": contest}
+    return data | {
+        "regimes": data["regimes"] | {"ingredients": ingredients, "limited": [], "rivals": []},
+        "contest": contest,
+    }
 
 
 # The old formats stored only each dimension's axis. What follows is how they chose its functions: never change it.

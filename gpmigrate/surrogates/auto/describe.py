@@ -52,6 +52,12 @@ class Description:
 
     def _formula(self, regime: int) -> str:
         pieces = self._model.regimes.pieces
+        if regime < 0:
+            first, limits = self._model.regimes.limited[-1 - regime]
+            text = self._formula(first)
+            for other, is_floor in limits:
+                text = f"{'max' if is_floor else 'min'}({text}, {self._formula(other)})"
+            return text
         if regime == len(pieces):
             return "its smooth part"
         ingredients = self._model.regimes.ingredients

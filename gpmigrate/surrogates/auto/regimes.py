@@ -11,7 +11,8 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.formula import Constant, Node
 from gpmigrate.formula.inputs import along
-from gpmigrate.surrogates.auto.constants import WITNESSES
+from gpmigrate.surrogates.auto.constants import MAX_RIVALS, RIVAL_SLACK, WITNESSES
+from gpmigrate.surrogates.auto.limits import Limited, find_limited
 from gpmigrate.surrogates.auto.rules import learn_rules
 from gpmigrate.surrogates.families.samples import Source, source_from_json, source_node, source_to_json
 from gpmigrate.tariff import Tariff
@@ -44,13 +45,18 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Regimes:
-    """Regime i is `pieces[i]`, a line in 1 and the ingredients. The one after the last is the smooth part."""
+    """Regime i is `pieces[i]`, a line in 1 and the ingredients. The one after the last is the smooth part.
+
+    A rule may also choose one of the `limited`, which are numbered from −1 downwards.
+    """
 
     ingredients: list[Source]
     pieces: Floats
     rules: list[Rule]
     default: int
     seen: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))  # see `_situations`
+    limited: list[Limited] = field(default_factory=list)
+    rivals: list["Regimes"] = field(default_factory=list)  # other rules that place the answers about as well
 
     @staticmethod
     def learn(
@@ -70,12 +76,33 @@ class Regimes:
         # Between equally good conditions, trust exact formulas over inputs, and inputs over a fitted part.
         subjects: list[Subject] = [*pairs, *axes] if smooth is None else [*axes, *pairs]
         features = np.column_stack([_measure(subject, tariff, levels, values) for subject in subjects])
-        rules, default = learn_rules(features, fits, smooth)
-        named = [
-            Rule(regime, [Condition(subjects[split.feature], *split[1:]) for split in splits])
-            for regime, splits in rules
-        ]
-        regimes = Regimes(ingredients, pieces, named, default)
+
+        def ruled(limited: list[Limited], banned: Subject | None = None) -> Regimes:
+            alone = ~np.isin(np.arange(fits.shape[1]), [regime for own in limited for regime in own.members])
+            also = np.column_stack([*(own.fits(values.T, fits.T) for own in limited[::-1]), fits * alone])
+            allowed = features * np.array([subject != banned for subject in subjects])
+            rules, default = learn_rules(allowed, also, len(limited) - 1 if limited else smooth)
+            named = [
+                Rule(regime - len(limited), [Condition(subjects[split.feature], *split[1:]) for split in splits])
+                for regime, splits in rules
+            ]
+            found = Regimes(ingredients, pieces, named, default - len(limited), limited=limited)
+            for rule in named if limited else ():  # floors make some rules needless
+                found = min(replace(found, rules=[r for r in found.rules if r is not rule]), found, key=cost)
+            return found
+
+        def cost(regimes: Regimes) -> int:
+            """The answers that it misplaces, and its length."""
+            misplaced = ~fits[np.arange(len(fits)), regimes.choose(tariff, levels, values)]
+            return int(misplaced.sum()) + sum(len(rule.conditions) for rule in regimes.rules)
+
+        limited = find_limited(values.T, fits.T) if len(pieces) > 1 else []
+        regimes = min(map(ruled, [limited, []] if limited else [[]]), key=cost)
+        # A condition on the wrong input can place all answers so far. Rules without it show where to ask.
+        used = list(dict.fromkeys(source for source in regimes._subjects if isinstance(source, Axis)))
+        others = [ruled(regimes.limited, axis) for axis in used[:MAX_RIVALS]] if len(pieces) > 1 else []
+        regimes, *rivals = sorted([regimes, *others], key=cost)
+        regimes = replace(regimes, rivals=[rival for rival in rivals if cost(rival) <= cost(regimes) + RIVAL_SLACK])
         situations, counts = np.unique(regimes._situations(tariff, levels, values), return_counts=True)
         return replace(regimes, seen=situations[counts >= WITNESSES])
 
@@ -89,10 +116,13 @@ class Regimes:
         return situations
 
     @property
+    def _subjects(self) -> list[Subject]:
+        return [condition.subject for rule in self.rules for condition in rule.conditions]
+
+    @property
     def sources(self) -> list[Source]:
-        subjects = (condition.subject for rule in self.rules for condition in rule.conditions)
         used = (source for source, factors in zip(self.ingredients, self.pieces.T[1:], strict=True) if factors.any())
-        return [*(subject for subject in subjects if isinstance(subject, Axis)), *used]
+        return [*(subject for subject in self._subjects if isinstance(subject, Axis)), *used]
 
     def formulas(self, tariff: Tariff) -> list[Node]:
         nodes = [Constant(1.0), *(source_node(tariff, source) for source in self.ingredients)]
@@ -117,27 +147,33 @@ class Regimes:
 
     def node(self, tariff: Tariff, values: Sequence[Node]) -> Node:
         """The output, from what each regime predicts."""
-        node: Node = self._select(partial(along, tariff), values, values, _roundest)
+        node: Node = self._select(
+            partial(along, tariff), values, [*values, *(own.value(values) for own in self.limited[::-1])], _roundest
+        )
         return node
 
     def choose(
         self, tariff: Tariff, levels: Ints, values: Floats, line: Callable[[Condition], float] = _roundest
     ) -> Ints:
         """The regime of each policy. `line` places each threshold in its gap."""
-        chosen = self._select(lambda axis: axis.values(tariff, levels), values.T, range(values.shape[1]), line)
+        results = [*range(values.shape[1]), *(own.regime(values.T) for own in self.limited[::-1])]
+        chosen = self._select(lambda axis: axis.values(tariff, levels), values.T, results, line)
         return np.broadcast_to(chosen, len(levels))
 
     def doubt(self, tariff: Tariff, levels: Ints, values: Floats) -> Floats:
-        """How far off the output may be: a threshold lies anywhere in its gap, a new situation in any regime."""
-        if not self.rules:
+        """How far off the output may be: a threshold lies anywhere in its gap, a rival may be right, and a new
+        situation may be in any regime."""
+        if not self.rules and not self.limited:
             return np.zeros(len(levels))
         lines: list[Callable[[Condition], float]] = [
             lambda condition: condition.high,
             lambda condition: float(np.nextafter(condition.low, np.inf)),
         ]
-        first, second = (values[np.arange(len(levels)), self.choose(tariff, levels, values, line)] for line in lines)
+        choices = [self.choose(tariff, levels, values, line) for line in lines]
+        choices += [rival.choose(tariff, levels, values) for rival in self.rivals]
         is_new = ~np.isin(self._situations(tariff, levels, values), self.seen)
-        return np.where(is_new, np.ptp(values, axis=1), np.abs(first - second))
+        doubt: Floats = np.ptp(values[np.arange(len(levels)), choices], axis=0)
+        return np.where(is_new, np.ptp(values, axis=1), doubt)
 
     def to_json(self) -> dict[str, Any]:
         def subject(condition: Condition) -> dict[str, Any]:
@@ -151,6 +187,8 @@ class Regimes:
             "rules": rules,
             "default": self.default,
             "seen": self.seen.tolist(),
+            "limited": self.limited,
+            "rivals": [rival.to_json() for rival in self.rivals],
         }
 
     @staticmethod
@@ -165,6 +203,8 @@ class Regimes:
             rules,
             data["default"],
             np.array(data["seen"], dtype=np.int64),
+            [Limited(first, tuple(map(tuple, limits))) for first, limits in data["limited"]],
+            list(map(Regimes.from_json, data["rivals"])),
         )
 
 
