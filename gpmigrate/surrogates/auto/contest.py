@@ -44,6 +44,10 @@ class Contest:
         """The first one serves. There is none if no family has made an offer."""
         return list(self._fits.values())
 
+    @property
+    def leaders(self) -> tuple[str, ...]:
+        return next(iter(self._fits), ())
+
     def fit(self, task: Task) -> None:
         before, self._fits = self._fits, {}
         for entrant in (_Entrant(name) for name, family in self._families.items() if not family.is_challenger):

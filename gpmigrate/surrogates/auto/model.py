@@ -69,9 +69,10 @@ class Auto:
             for place, model in enumerate(models)
         }
         samples = {index: plan.sample for index, plan in plans.items() if plan.sample}
-        for family in self.families.values():
+        for name, family in self.families.items():
+            rivals = {model.index: model.smooth for model in models if model.smooth and name not in model.leaders}
             with time_limit(seconds_left() * c.PREPARING_TIME_SHARE):
-                family.prepare(Round(samples, findings, self._rng(len(models)), final))
+                family.prepare(Round(samples, findings, self._rng(len(models)), final, rivals))
         for place, model in enumerate(models):
             links = dict(self._links(model.index, findings[model.index], models[:place]))
             with time_limit(seconds_left() / (len(models) - place)):
@@ -171,7 +172,7 @@ class Auto:
         data: dict[str, Any] = {"order": [model.index for model in self.outputs.values()], "families": {}}
         tensors = {
             "levels": torch.tensor(self.trained, device="cpu"),
-            "answers": torch.tensor(self._answers, device="cpu"),
+            "answers": torch.tensor(np.ascontiguousarray(self._answers), device="cpu"),
         }
         for name, family in self.families.items():
             data["families"][name], own = family.save()

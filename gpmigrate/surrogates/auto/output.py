@@ -49,6 +49,11 @@ class OutputModel:
         return next(iter(self._contest.ranked), None)
 
     @property
+    def leaders(self) -> Sequence[str]:
+        """The families that the smooth part comes from."""
+        return self._contest.leaders
+
+    @property
     def rated(self) -> Fit | None:
         """The best fit that has a rate for later outputs to build on."""
         return next((fit for fit in self._contest.ranked if fit.rate), None)

@@ -110,6 +110,7 @@ class Round(NamedTuple):
     findings: Sequence[Findings]
     rng: np.random.Generator
     final: bool  # no more answers will come
+    rivals: Mapping[int, Fit] = {}  # the last round's best fit, for each output in which this family had no part
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gpmigrate.surrogates.families.base import Family
 
 FAMILIES = {
+    "basis": "basis.family:BasisFamily",
     "ratio": "ratio.family:RatioFamily",
     "gp": "gp:GPFamily",
 }

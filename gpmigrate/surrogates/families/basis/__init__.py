@@ -1,0 +1,1 @@
+"""The basis family: a Gaussian process on log mortality, pushed through survival sums."""

@@ -1,0 +1,117 @@
+"""The search from round to round: which outputs share a basis, and when each gets a fresh start."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.search import Line, Setting, raced
+from gpmigrate.surrogates.families.basis.sketches import Sketch, Sketcher
+from gpmigrate.surrogates.families.constants import HOPELESS
+
+_NOTHING = Hypothesis().tidied()
+
+
+@dataclass
+class Record:
+    """How the search for one output has gone."""
+
+    attempts: int = 0
+    answers: int = 0  # at the last attempt
+    stalls: int = 0  # rounds in a row in which its line has made no progress
+
+    def is_due(self, answers: int, *, final: bool) -> bool:
+        return self.attempts < c.ATTEMPTS and answers > (1 if final else c.GROWTH) * self.answers
+
+
+class Campaign:
+    """One round. Each line has one basis, and no output is in two lines."""
+
+    def __init__(self, setting: Setting, records: Mapping[int, Record], *, final: bool) -> None:
+        self._setting, self._records, self._final = setting, records, final
+        self._small = setting._replace(problem=setting.problem.thinned(c.SEARCHED_POLICIES))
+        self.lines: list[Line] = []
+
+    def _answers(self, output: int) -> int:
+        return int(self._setting.problem.targets.wanted[output].sum())
+
+    def go_on(self, hypothesis: Hypothesis) -> None:
+        """A near miss that more answers have not cured is mended."""
+        line, stalls = Line(self._setting, hypothesis), max(self._records[o].stalls for o in hypothesis.noise)
+        if stalls < c.STALLS:
+            line = line.finished() if line.fit.unsettled else line.run()
+            line = line.mended() if stalls or self._final else line
+        for output, before in hypothesis.noise.items():
+            is_stalled = output in line.fit.unsettled and line.hypothesis.noise[output] > before / c.ROUND_PROGRESS
+            self._records[output].stalls = self._records[output].stalls + 1 if is_stalled else 0
+        self.lines += self._split(line, self._setting)
+
+    @staticmethod
+    def _split(line: Line, setting: Setting) -> list[Line]:
+        """An output that lags far behind would only burden the others' basis."""
+        noise, unsettled = line.hypothesis.noise, line.fit.unsettled
+        best = min(noise[output] if output in unsettled else 0.0 for output in noise)
+        lagging = [output for output in unsettled if noise[output] > max(c.STRAGGLER * best, c.CLOSE)]
+        if not lagging:
+            return [line]
+        rest = Line(setting, line.hypothesis.of_outputs(noise.keys() - lagging))
+        rest.thin(c.RATES[1], ())
+        return [rest, *(Line(setting, line.hypothesis.of_outputs([output])) for output in lagging)]
+
+    def start_afresh(self) -> None:
+        """Outputs are tried in the order of their sketches' promise, so a premium goes before its reserve."""
+        effort, before = self._setting.effort, list(self.lines)
+        done = [o for line in self.lines for o in line.hypothesis.noise if o not in line.fit.unsettled]
+        due = [o for o, r in self._records.items() if o not in done and r.is_due(self._answers(o), final=self._final)]
+        alone = {output: self._sketches(_NOTHING, output) for output in due if effort.is_left}
+        for output in sorted(alone, key=lambda o: alone[o][0].misfit * c.TERM_PRICE ** len(alone[o][0].terms)):
+            if effort.is_left:
+                record, spent = self._records[output], effort.spent
+                record.attempts, record.answers = record.attempts + 1, self._answers(output)
+                line = self._attempt(output, alone[output])
+                effort.spent = effort.spent if output in line.fit.unsettled else spent
+                self._admit(line, output)
+        for place, line in enumerate(self.lines):
+            if line not in before and not line.fit.unsettled and not line.hypothesis.published:
+                self.lines[place] = line.published()
+        if alone:
+            self._unite()
+
+    def _sketches(self, known: Hypothesis, output: int) -> list[Sketch]:
+        return Sketcher(self._small.problem, self._small.vocabulary, known, output).ranked()
+
+    def _attempt(self, output: int, alone: list[Sketch]) -> Line:
+        """On the best basis that other outputs have found, unless that suits it worse than a usual one."""
+        hosts = [line for line in self.lines if output not in line.hypothesis.noise and line.misfit < c.NEAR_MISS]
+        if hosts and self._records[output].attempts != 2:
+            known = min(hosts, key=lambda line: line.misfit).hypothesis
+            if (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
+                return raced(self._small, known, output, sketches)
+        return raced(self._small, _NOTHING, output, alone)
+
+    def _unite(self) -> None:
+        """A basis with published tables has few numbers left to find, so the other outputs try it once more."""
+        others = [line for line in self.lines if not line.hypothesis.published and line.misfit < c.WORTH_MATCHING]
+        for output in [output for line in others for output in line.hypothesis.noise]:
+            hosts = [line.hypothesis for line in self.lines if line.hypothesis.published and not line.fit.unsettled]
+            for known in hosts[:1]:
+                if not (line := raced(self._small, known, output, self._sketches(known, output))).fit.unsettled:
+                    self._admit(line, output)
+
+    def _admit(self, line: Line, output: int) -> None:
+        """It replaces its outputs' lines, unless they do better. A host that it fails with stays as it was."""
+        (own,) = (part for part in self._split(line, self._small) if output in part.hypothesis.noise)
+        if self._small.problem is not self._setting.problem:
+            own = Line(self._setting, own.hypothesis)
+        if own is not line and (
+            own.misfit < c.NEAR_MISS or own.hypothesis.noise.keys() != line.hypothesis.noise.keys()
+        ):
+            own.run(c.SHORT_RUN)  # the further answers may show more, and an output alone may find another basis
+        outputs = own.hypothesis.noise.keys()
+        old = [other for other in self.lines if outputs & other.hypothesis.noise.keys()]
+        best = min((other.hypothesis.noise.get(output, HOPELESS) for other in old), default=HOPELESS)
+        if output not in own.fit.unsettled or own.hypothesis.noise[output] < best:
+            rests = [other.hypothesis.of_outputs(other.hypothesis.noise.keys() - outputs) for other in old]
+            self.lines = [other for other in self.lines if other not in old]
+            self.lines += [own, *(Line(self._setting, rest) for rest in rests if rest.noise)]
+            self._records[output].stalls = 0

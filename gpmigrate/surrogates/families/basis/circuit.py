@@ -1,0 +1,155 @@
+"""A hypothesis's outputs on fixed policies, as a differentiable function of its numbers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpmigrate.mortality import AGES
+from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights, functions
+from gpmigrate.surrogates.families.basis.structure import Context, Effect, Factor, Inverse, Place, PresentValue, Years
+from gpmigrate.surrogates.families.basis.survival import Commutation, Paths, Policies, padded, products, reciprocal
+
+
+class Evaluation(NamedTuple):
+    outputs: Tensor  # [output, policy]
+    paths: Paths
+    sums: Tensor  # [place, policy]: zeros that are added to each sum of terms, for their slopes
+    products: Tensor  # [term, policy], without the coefficient
+    denominators: Tensor  # [inverse, policy]
+    is_clear_of_poles: bool
+
+
+class Slopes(NamedTuple):
+    """How the outputs move."""
+
+    by_year: dict[Years | None, Tensor]  # with a life's log q, or with the force of interest: [output, policy, year]
+    by_place: Tensor  # with a sum of terms: [output, place, policy]
+
+
+class Circuit:
+    """Its parameters are the terms' coefficients, and then the effects' weights."""
+
+    def __init__(self, hypothesis: Hypothesis, policies: Policies) -> None:
+        self.hypothesis, self.policies, self.outputs = hypothesis, policies, list(hypothesis.noise)
+        self.terms = sorted(hypothesis.terms, key=lambda term: isinstance(term.place, Place))
+        ends = accumulate((len(own.values) for own in hypothesis.effects.values()), initial=len(self.terms))
+        self.parts = {effect: slice(*pair) for effect, pair in zip(hypothesis.effects, pairwise(ends), strict=True)}
+        self.inverses = [factor for factor in hypothesis.factors if isinstance(factor, Inverse)]
+        sides = (Place(output, is_loading) for output in self.outputs for is_loading in (False, True))
+        self.places: list[Place | Inverse] = [*self.inverses, *sides]
+        self._years = hypothesis.horizon(policies.tariff.domain, hypothesis.present_values) + 1
+        contexts = [factor for factor in hypothesis.factors if isinstance(factor, Context)]
+        factors: list[Factor] = [*contexts, *hypothesis.present_values, *self.inverses]
+        number = {factor: place for place, factor in enumerate(factors, 1)}
+        self._picks = policies.tensor(padded([[number[f] for f in term.factors] for term in self.terms]), np.int64)
+        self._leads = policies.tensor([number[inverse.lead] for inverse in self.inverses], np.int64)
+        self._homes = policies.tensor([self.places.index(term.place) for term in self.terms], np.int64)
+        self._below = sum(isinstance(term.place, Inverse) for term in self.terms)
+        self._fixed = torch.stack([policies.ones, *map(policies.context, contexts)])
+        self._functions = {effect: policies.tensor(functions(effect.shape, effect.years)) for effect in self.parts}
+        self._weighting = {effect: policies.product(effect.contexts, centred=True) for effect in self.parts}
+        self._anchored: dict[tuple[Years, int], tuple[Tensor, Tensor]] = {}
+
+    def parameters(self, hypothesis: Hypothesis) -> Tensor:
+        """The numbers of a hypothesis with this structure."""
+        weights = (hypothesis.effects[effect].values for effect in self.parts)
+        return self.policies.tensor(np.concatenate([[hypothesis.terms[term] for term in self.terms], *weights]))
+
+    def fitted(self, parameters: Tensor, spreads: Iterable[float]) -> Hypothesis:
+        numbers, parts = parameters.cpu().numpy(), zip(self.parts.items(), spreads, strict=True)
+        effects = {effect: Weights(numbers[part], spread) for (effect, part), spread in parts}
+        return replace(self.hypothesis, terms=dict(zip(self.terms, numbers.tolist(), strict=False)), effects=effects)
+
+    def _anchor(self, life: Years, years: int) -> tuple[Tensor, Tensor]:
+        """The life's ages, and its log q before any effect."""
+        if (life, years) not in self._anchored:
+            policies, ages = self.policies, self.policies.ages(life, years)
+            rates = policies.ones.new_zeros(ages.shape)
+            for anchor in self.hypothesis.anchors(life):
+                (ultimate, select), share = map(policies.tensor, anchor.log_rates), policies.product(anchor.group)
+                rates += share[:, None] * ultimate[ages]
+                rates[:, : select.shape[1]] += share[:, None] * select[ages[:, 0], :years]
+            self._anchored[life, years] = ages, rates
+        return self._anchored[life, years]
+
+    def _sum(self, parameters: Tensor, effects: list[Effect]) -> Tensor:
+        """As [policy, age or year]."""
+        tables = torch.stack([parameters[self.parts[effect]] @ self._functions[effect] for effect in effects])
+        return torch.stack([self._weighting[effect] for effect in effects], dim=1) @ tables
+
+    def log_rates(self, parameters: Tensor, life: Years, years: int, effects: Iterable[Effect]) -> Tensor:
+        """With those of the `effects` that are the life's."""
+        ages, rates = self._anchor(life, years)
+        own = [effect for effect in effects if effect.life == life]
+        if by_age := [effect for effect in own if effect.is_by_age]:
+            rates = rates + self._sum(parameters, by_age).gather(1, ages)
+        if by_year := [effect for effect in own if not effect.is_by_age]:
+            rates = rates + self._sum(parameters, by_year)[:, :years]
+        return rates.clamp(max=1).masked_fill_(ages >= self.hypothesis.last_age, 1)
+
+    def paths(self, parameters: Tensor, lives: Iterable[Years], years: int) -> Paths:
+        force = c.USUAL_FORCE + self._sum(parameters, [effect for effect in self.parts if not effect.life])[:, :years]
+        return Paths({life: self.log_rates(parameters, life, years, self.parts) for life in lives}, force)
+
+    def paths_for(self, parameters: Tensor, values: Sequence[PresentValue]) -> Paths:
+        """For other present values than its own. A life that it does not know has the usual table."""
+        lives = dict.fromkeys(life for value in values for life in value.status.lives)
+        return self.paths(parameters, lives, self.hypothesis.horizon(self.policies.tariff.domain, values) + 1)
+
+    def evaluate(self, parameters: Tensor, *, with_slopes: bool = False) -> Evaluation:
+        paths, below = self.paths(parameters, self.hypothesis.lives, self._years), self._below
+        sums = parameters.new_zeros(len(self.places), len(self.policies))
+        for start in (*paths.log_rates.values(), paths.force, sums):
+            start.requires_grad_(with_slopes)
+        with torch.set_grad_enabled(with_slopes):
+            values = Commutation(self.policies, paths).values(self.hypothesis.present_values)
+            factors, coefficients = torch.cat([self._fixed, values]), parameters[: len(self.terms), None]
+            lower, leads = products(factors, self._picks[:below]), factors[self._leads]
+            denominators = leads + self._added(sums, slice(below), coefficients[:below] * lower)[: len(leads)]
+            upper = products(torch.cat([factors, reciprocal(denominators)]), self._picks[below:])
+            totals = self._added(sums, slice(below, None), coefficients[below:] * upper)[len(leads) :]
+            outputs = totals[0::2] * totals[1::2].clamp(-c.LARGEST_LOADING, c.LARGEST_LOADING).exp()
+        is_clear = bool(((denominators >= c.LEAST_DENOMINATOR * leads) | (leads == 0)).all())
+        return Evaluation(outputs, paths, sums, torch.cat([lower, upper]).detach(), denominators.detach(), is_clear)
+
+    def _added(self, sums: Tensor, terms: slice, values: Tensor) -> Tensor:
+        """By a product: `index_add` adds in no fixed order on CUDA."""
+        return sums + (self._homes[terms] == torch.arange(len(sums), device=sums.device)[:, None]).double() @ values
+
+    def slopes(self, evaluation: Evaluation) -> Slopes:
+        """Policies are independent, so one backward pass for each output gives the slopes of them all."""
+        starts = [*evaluation.paths.log_rates.values(), evaluation.paths.force, evaluation.sums]
+        with torch.enable_grad():
+            totals = list(evaluation.outputs.sum(dim=1))
+            each = [torch.autograd.grad(total, starts, retain_graph=True, materialize_grads=True) for total in totals]
+        *by_year, by_place = map(torch.stack, zip(*each, strict=True))
+        return Slopes(dict(zip([*self.hypothesis.lives, None], by_year, strict=True)), by_place)
+
+    def by_age(self, by_year: Tensor, life: Years) -> Tensor:
+        """[..., policy, year] as [..., policy, age]."""
+        years = self.policies.tensor(AGES, np.int64) - self.policies.time((life,))[:, None]
+        inside = (years >= 0) & (years < by_year.shape[-1])
+        return by_year.gather(-1, (years * inside).expand(*by_year.shape[:-1], -1)) * inside
+
+    def effect_columns(self, slopes: Slopes, effects: Iterable[Effect]) -> list[Tensor]:
+        """For each effect, how the outputs move with its weights, as [output, policy, weight]."""
+        by_age = {life: self.by_age(slopes.by_year[life], life) for life in self.hypothesis.lives}
+        plain: dict[Effect, Tensor] = {}
+        columns = []
+        for effect in effects:
+            if (key := effect._replace(contexts=())) not in plain:
+                along = by_age[effect.life] if effect.life and effect.is_by_age else slopes.by_year[effect.life]
+                plain[key] = along @ self.policies.tensor(functions(effect.shape, effect.years)[:, : along.shape[2]].T)
+            columns.append(plain[key] * self.policies.product(effect.contexts, centred=True)[:, None])
+        return columns
+
+    def jacobian(self, evaluation: Evaluation, slopes: Slopes) -> Tensor:
+        """As [output, policy, parameter]."""
+        terms = (slopes.by_place[:, self._homes] * evaluation.products).transpose(1, 2)
+        return torch.cat([terms, *self.effect_columns(slopes, self.parts)], dim=2)

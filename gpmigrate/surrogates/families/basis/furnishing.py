@@ -1,0 +1,156 @@
+"""The usual costs and effects, for the search to thin out.
+
+Growing part by part can settle on a mimic of the true structure. A start that contains the truth seldom does.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import combinations, permutations
+
+from gpmigrate.formula.survival import Kind
+from gpmigrate.mortality import OLDEST
+from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.structure import (
+    NOW,
+    Context,
+    Effect,
+    Factor,
+    Form,
+    Inverse,
+    Place,
+    PresentValue,
+    Rule,
+    Shape,
+    Status,
+    Term,
+    Time,
+    Years,
+    spelt,
+)
+from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
+
+_Product = tuple[Factor, ...]
+
+
+def furnished(known: Hypothesis, sketch: dict[Term, float], vocabulary: Vocabulary) -> Hypothesis:
+    start = replace(known, terms={**known.terms, **sketch}).tidied()
+    start = start.with_parts(usual_terms(start, sketch, vocabulary))
+    cases = {context.axis for term in sketch for context in term.contexts}
+    groups, numbers = vocabulary.free(start)
+    few = [own for axis, own in vocabulary.groups.items() if len(own) <= c.FEW_GROUPS and own[0] in groups]
+    groups = [case for own in few if own[0].axis not in {*vocabulary.frequencies, *cases} for case in own[1:]]
+    numbers = [number for number in numbers if all(number.axis != own[0].axis for own in few)]
+    new = [life for life in start.lives if life not in known.lives]
+    return start.with_parts(_usual_effects(new, groups, numbers, vocabulary, with_interest=not known.lives))
+
+
+def _usual_effects(
+    lives: list[Years], groups: list[Context], numbers: list[Context], vocabulary: Vocabulary, *, with_interest: bool
+) -> Iterator[Effect]:
+    rates = [rate for number in numbers for rate in vocabulary.rates(number) if rate.number]
+    interest = [rate for rate in rates if vocabulary.span(rate)[1] * rate.number <= c.HIGHEST_INTEREST]
+    dates = [number for number in numbers if vocabulary.span(number)[0] > OLDEST]
+    pairs = [pair for pair in combinations(sorted(groups, key=spelt), 2) if pair[0].axis != pair[1].axis]
+    for life in lives:
+        yield from (Effect(life, (each,), shape) for each in groups + dates for shape in (Shape.LEVEL, Shape.SMOOTH))
+        yield from (Effect(life, pair, Shape.SMOOTH) for pair in pairs if len(groups) < c.FEW_GROUPS)
+        yield from (Effect(life, (rate,)) for rate in rates if rate not in interest)
+        yield Effect(life, (), Shape.SELECT, c.FIRST_SELECT_YEARS)
+    yield from (Effect(None, (each,)) for each in groups + interest if with_interest)
+
+
+def usual_terms(hypothesis: Hypothesis, terms: Iterable[Term], vocabulary: Vocabulary) -> Iterator[Term]:
+    """What else a tariff is likely to have, given each of these terms, and given what its other outputs have."""
+    terms = [term for term in terms if term.is_value and any(value.status.lives for value in term.present_values)]
+    leads = list(dict.fromkeys(inverse.lead for term in terms for inverse in term.inverses))
+    within, loadings = _instalments(vocabulary)
+    for term in terms:
+        benefit, *later = sorted(term.present_values, key=lambda value: (not value.status.lives, _is_running(value)))
+        known_benefits, known_premiums = _borrowed(hypothesis, term.place.output, vocabulary)
+        benefits = [*_costs(benefit, leads), *_annuity_options(benefit, hypothesis, vocabulary)]
+        benefits += [_from(benefit.start, factors) for factors in known_benefits]
+        if benefit.kind in (Kind.ANNUITY, Kind.DEFERRED) and not term.inverses:
+            correction = benefit._replace(kind=Kind.SHORTFALL if benefit.kind == Kind.ANNUITY else Kind.ENDOWMENT)
+            benefits += [(correction, share) for share in within]
+        premiums: list[_Product] = [tuple(later)]
+        if len(later) == 1 and _is_running(annuity := later[0]):
+            premiums += [(annuity._replace(kind=Kind.SHORTFALL), share) for share in within]
+            premiums += [moved for part in known_premiums if (moved := _from(annuity.start, part)) != part]
+        yield from (Term.of(term.place, *term.contexts, *term.inverses, *a, *b) for a in benefits for b in premiums)
+        for inverse in (inverse for inverse in term.inverses if inverse.lead.kind == Kind.ANNUITY):
+            lead, parts = inverse.lead, [(), *(_from(inverse.lead.start, factors) for factors in known_premiums)]
+            parts += [(lead._replace(kind=Kind.SHORTFALL), share) for share in within]
+            parts += [(PresentValue(Kind.YEARS, Status(), NOW, lead.end),)] * bool(lead.end)
+            yield from (Term.of(inverse, *factors) for factors in parts if factors != (lead,))
+        if not later and benefit.start == NOW:
+            if any(context in vocabulary.amounts for context in term.contexts):
+                yield Term.of(term.place, *(share for share in term.contexts if share.form == Form.RECIPROCAL))
+            yield from (Term.of(Place(term.place.output, is_loading=True), case) for case in loadings)
+
+
+def _instalments(vocabulary: Vocabulary) -> tuple[list[Context], list[Context]]:
+    """The shares of a year that an annuity may lose, and the cases that may have a loading."""
+    if frequencies := vocabulary.frequencies:
+        loadings = [case for axis in frequencies for case in vocabulary.groups.get(axis, [])[1:]]
+        return [Context(axis, Form.WITHIN_YEAR) for axis in frequencies], loadings
+    # Payments a year may be given in words. Each level then has a share of its own.
+    inputs = vocabulary.domain.inputs
+    worded = [cases for axis, cases in vocabulary.groups.items() if inputs[axis.weights[0][0]].is_text]
+    worded = [cases for cases in worded if 2 < len(cases) <= c.FEW_GROUPS][:1]
+    return [case for cases in worded for case in cases], [case for cases in worded for case in cases[1:]]
+
+
+def _is_running(value: PresentValue) -> bool:
+    return any(years.weights for years in value.start)
+
+
+def _from(start: Time, factors: _Product) -> _Product:
+    """With what rests on lives valued at another time."""
+    return tuple(f._replace(start=start) if isinstance(f, PresentValue) and f.status.lives else f for f in factors)
+
+
+def _borrowed(hypothesis: Hypothesis, output: int, vocabulary: Vocabulary) -> tuple[list[_Product], list[_Product]]:
+    """What other outputs pay for, and what they divide by. A reserve has its premium's parts, valued later."""
+    benefits: dict[_Product, None] = {}
+    premiums: dict[_Product, None] = {}
+    for term in hypothesis.terms:
+        if term.place.output != output and not any(map(_is_running, term.present_values)):
+            premiums |= dict.fromkeys((inverse.lead,) for inverse in term.inverses if inverse.lead.kind == Kind.ANNUITY)
+            contexts = (
+                each for each in term.contexts if each not in vocabulary.amounts and each.form != Form.RECIPROCAL
+            )
+            if isinstance(term.place, Inverse):
+                premiums[term.factors] = None
+            elif term.is_value:
+                benefits[(*contexts, *term.present_values)] = None
+    return list(benefits)[: c.MOST_BORROWED], list(premiums)[: c.MOST_BORROWED // 2]
+
+
+def _costs(benefit: PresentValue, leads: list[PresentValue]) -> Iterator[_Product]:
+    """The benefit, running costs over each term, and costs at the start."""
+    yield (benefit,)
+    status = leads[0].status if len(leads) == 1 else benefit.status
+    ends = (end for end in (benefit.end, *(lead.end for lead in leads)) if end != benefit.start)
+    yield from ((PresentValue(Kind.ANNUITY, status, benefit.start, end),) for end in ends)
+    yield from [()] * (benefit.start == NOW)
+
+
+def _annuity_options(benefit: PresentValue, start: Hypothesis, vocabulary: Vocabulary) -> Iterator[_Product]:
+    """A survivor's share, and years that are paid in any case."""
+    if benefit.kind not in (Kind.ANNUITY, Kind.DEFERRED):
+        return
+    numbers = vocabulary.free(start)[1]
+    if benefit.status.rule == Rule.LAST:
+        for pair in permutations(benefit.status.lives):
+            reversion = benefit._replace(status=Status(pair, Rule.REVERSION))
+            yield from [(reversion,), *((reversion, n) for n in numbers if vocabulary.span(n)[1] <= 100)]
+    is_deferred = benefit.kind == Kind.DEFERRED
+    begin = benefit.end if is_deferred else benefit.start
+    for years in (
+        Years(number.axis.weights) for number in numbers if len(begin) == 1 and (is_deferred or not benefit.end)
+    ):
+        if years in vocabulary.counts and years.span(vocabulary.domain)[1] <= c.LONGEST_GUARANTEE:
+            yield (benefit._replace(kind=Kind.DEFERRED, end=(begin[0].plus(years),)),)
+            certain = PresentValue(Kind.ANNUITY, Status(), NOW, (years,))
+            yield (certain, benefit._replace(kind=Kind.ENDOWMENT)) if is_deferred else (certain,)

@@ -1,0 +1,179 @@
+"""One line of search: it alternates between fitting, growing and pruning, and mends its basis when it stalls."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpmigrate.surrogates.clock import seconds_left
+from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.furnishing import furnished, usual_terms
+from gpmigrate.surrogates.families.basis.growth import grown
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights, is_for_life
+from gpmigrate.surrogates.families.basis.prices import is_overgrown, score
+from gpmigrate.surrogates.families.basis.problem import Problem
+from gpmigrate.surrogates.families.basis.pruning import pruned
+from gpmigrate.surrogates.families.basis.published import Library, matched
+from gpmigrate.surrogates.families.basis.sketches import Sketch
+from gpmigrate.surrogates.families.basis.solver import Linearised, settled
+from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Effort:
+    """Passes and fits that have led nowhere, over the whole run. They are counted, since a run must be repeatable."""
+
+    spent: float
+    allowed: float
+
+    @property
+    def is_left(self) -> bool:
+        return self.spent < self.allowed and seconds_left() > 0
+
+
+class Setting(NamedTuple):
+    problem: Problem
+    vocabulary: Vocabulary
+    library: Callable[[], Library]  # reading it takes a second, and most searches that fail never need it
+    rng: np.random.Generator
+    effort: Effort
+
+
+class Line:
+    def __init__(self, setting: Setting, start: Hypothesis) -> None:
+        self._setting = setting
+        self.fit = settled(setting.problem, start)
+        self._core = self.fit.hypothesis  # as it was after the last real progress, before any mimics
+        self.first_misfit = self.misfit
+
+    @property
+    def hypothesis(self) -> Hypothesis:
+        return self.fit.hypothesis
+
+    @property
+    def misfit(self) -> float:
+        """Of the worst output that is not exact."""
+        return max((self.hypothesis.noise[output] for output in self.fit.inexact), default=0.0)
+
+    @property
+    def is_hopeless(self) -> bool:
+        return bool(self.fit.unsettled) and is_overgrown(self.hypothesis)
+
+    def _may_go_on(self) -> bool:
+        """For one more pass or match. A line that is this close has found a basis, and its work is not counted."""
+        effort = self._setting.effort
+        if self.is_hopeless or seconds_left() < 0 or (self.misfit > c.CLOSE and not effort.is_left):
+            return False
+        effort.spent += self.misfit > c.CLOSE
+        return True
+
+    def thin(self, rate: float, outputs: Collection[int]) -> None:
+        for reach in (c.REACH, 0.0):
+            if not (thinner := pruned(self.fit, rate * c.KEEPING, outputs, reach)):
+                return
+            fit = settled(self._setting.problem, thinner)
+            if score(fit, rate * c.KEEPING) > score(self.fit, rate * c.KEEPING) - c.PRUNING_SLACK * fit.answers:
+                self.fit = fit
+                return
+
+    def run(self, most: int = c.PATIENCE[-1][0]) -> "Line":
+        """Each stall lowers the price of new roles. The line ends when it is exact, stalls at the lowest, or lags."""
+        problem, vocabulary, _, rng, _ = self._setting
+        depth = 0
+        for done in range(most):
+            before, inexact = self.fit, self.fit.inexact
+            is_lagging = any(done >= passes and self.misfit > misfit for passes, misfit in c.PATIENCE)
+            if not inexact or depth == len(c.RATES) or is_lagging or not self._may_go_on():
+                break
+            self.fit = settled(problem, grown(before, vocabulary, depth, rng, inexact))
+            self.thin(c.RATES[depth], inexact)
+            gain = (score(self.fit) - score(before)) / before.answers
+            _log.debug("pass %d, depth %d: gain %.2f, misfit %.1e", done, depth, gain, self.misfit)
+            if gain > c.PROGRESS:
+                depth, self._core = max(depth - 1, 0), self.hypothesis
+            elif gain < c.STALL:
+                depth, self.fit = depth + 1, self.fit if gain > -c.STALL else before
+        return self
+
+    def finished(self) -> "Line":
+        """This line, or a better one on published tables. If it fits, it is thinned for the last time."""
+        best = self.run()
+        while (
+            best.fit.unsettled
+            and best.misfit < c.WORTH_MATCHING
+            and best._may_go_on()
+            and (better := best.published()) is not best
+        ):
+            best = better
+        if not best.fit.unsettled:
+            best.thin(c.RATES[1], best.hypothesis.noise)
+        return best
+
+    def mended(self) -> "Line":
+        """For a near miss, the dearest remedy."""
+        best = self
+        for start in self._reheated():
+            if best.fit.unsettled and best.misfit < c.NEAR_MISS and best._may_go_on():
+                line = Line(self._setting, start).run(c.SHORT_RUN)
+                _log.debug("with %d as the last age: misfit %.1e", start.last_age, line.misfit)
+                best = max(best, line, key=Line.rank)
+        return best
+
+    def rank(self) -> float:
+        return score(self.fit)
+
+    def _reheated(self) -> Iterator[Hypothesis]:
+        """The same formula on fresh tables. A table can settle in a wrong fold, most of all around its last age."""
+        core = self._core
+        effects = {
+            e: own._replace(values=Weights.first(e).values) if e.life else own for e, own in core.effects.items()
+        }
+        is_open_ended = any(map(is_for_life, core.present_values)) and not core.published
+        for last_age in c.LAST_AGES if is_open_ended else [core.last_age]:
+            yield replace(core, effects=effects, last_age=last_age)
+
+    def published(self) -> "Line":
+        """The same formula on published tables, if that is the better hypothesis. Each match starts the next."""
+        problem, vocabulary, library, _, _ = self._setting
+        free = max(self.hypothesis.noise.values())
+        hypothesis, best = self._core if self.fit.unsettled else self.hypothesis, None
+        hypothesis = hypothesis.with_parts(usual_terms(hypothesis, hypothesis.terms, vocabulary))
+        fit = Linearised(problem, hypothesis)
+        for _ in range(c.MATCHINGS if hypothesis.lives else 0):
+            for life in hypothesis.lives:
+                if not (start := matched(fit, life, library(), vocabulary)):
+                    return self
+                fit = (line := Line(self._setting, start)).fit
+                _log.debug("%s: misfit %.1e", [anchor.table.name for anchor in start.published[life]], line.misfit)
+            is_progress = not best or line.misfit < best.misfit / c.MATCH_PROGRESS
+            is_progress &= line.misfit < (c.FAR_MATCH * free if self.fit.unsettled else c.NEAR_MISS)
+            best = line if not best or line.misfit < best.misfit else best
+            if not is_progress or not line.fit.unsettled:
+                break
+        if not best or best.misfit > max(c.PROMISING[0] * min(self.hypothesis.noise.values()), c.PROMISING[1]):
+            return self
+        best.run(c.SHORT_RUN).thin(c.RATES[1], hypothesis.noise)
+        return best if best.rank() > self.rank() and len(best.fit.inexact) <= len(self.fit.inexact) else self
+
+
+def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketch]) -> Line:
+    """The known hypothesis with one more output. The best few sketches are fitted, and followed in order of merit."""
+    lines = []
+    for misfit, terms in sketches[: c.RACERS]:
+        if misfit <= c.RACE_RANGE * sketches[0].misfit:
+            first = min(misfit**0.5, 1.0)
+            noise = {other: max(level, c.REHEAT * first) for other, level in known.noise.items()} | {output: first}
+            lines.append(Line(setting, replace(furnished(known, terms, setting.vocabulary), noise=noise)))
+            _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, lines[-1].misfit)
+            if lines[-1].misfit < c.NEAR_MISS**2:
+                break
+    lines.sort(key=lambda line: -line.fit.evidence)
+    best = lines[0].finished()
+    for line in lines[1:]:
+        if best.misfit > c.NEAR_MISS and line.misfit < c.RACE_RANGE * lines[0].first_misfit:
+            best = max(best, line.finished(), key=Line.rank)
+    return best
