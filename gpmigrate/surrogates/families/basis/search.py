@@ -18,6 +18,7 @@ from gpmigrate.surrogates.families.basis.pruning import pruned
 from gpmigrate.surrogates.families.basis.published import Library, matched
 from gpmigrate.surrogates.families.basis.sketches import Sketch
 from gpmigrate.surrogates.families.basis.solver import Linearised, settled
+from gpmigrate.surrogates.families.basis.structure import Shape
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
@@ -102,16 +103,17 @@ class Line:
     def finished(self) -> "Line":
         """This line, or a better one on published tables. If it fits, it is thinned for the last time."""
         best = self.run()
-        while (
-            best.fit.unsettled
-            and best.misfit < c.WORTH_MATCHING
-            and best._may_go_on()
-            and (better := best.published()) is not best
-        ):
+        while best._lacks_select_table() and best._may_go_on() and (better := best.published()) is not best:
             best = better
         if not best.fit.unsettled:
             best.thin(c.RATES[1], best.hypothesis.noise)
         return best
+
+    def _lacks_select_table(self) -> bool:
+        """Any other table can be fitted. One by entry age and year has too many values, and must be recognised."""
+        has_select = any(effect.life and effect.shape == Shape.SELECT for effect in self.hypothesis.effects)
+        is_near = bool(self.fit.unsettled) and self.misfit < c.WORTH_MATCHING
+        return is_near and (has_select or bool(self.hypothesis.published))
 
     def mended(self) -> "Line":
         """For a near miss, the dearest remedy."""
