@@ -39,7 +39,7 @@ class Campaign:
         """A near miss that more answers have not cured is mended."""
         line, stalls = Line(self._setting, hypothesis), max(self._records[o].stalls for o in hypothesis.noise)
         if stalls < c.STALLS:
-            line = line.finished() if line.fit.unsettled else line.run()
+            line = line.finished() if line.fit.unsettled else line.run(1)  # within tolerance, one try a round is enough
             line = line.mended() if stalls or self._final else line
         for output, before in hypothesis.noise.items():
             is_stalled = output in line.fit.unsettled and line.hypothesis.noise[output] > before / c.ROUND_PROGRESS
