@@ -16,10 +16,26 @@ class ChunkError(CalculatorError):
 class Reply(NamedTuple):
     outputs: Floats  # [policy, output]; not finite where the calculator rejects the policy
     seconds: float
+    files: dict[str, str]  # all that the calculator has consisted of since it was loaded; see `Belongings`
+    written: frozenset[str]  # its own logs and caches, which an earlier reply may have taken for such files
+
+
+class Ready(NamedTuple):
+    """A calculator that is loaded, and has not been asked yet."""
+
+    retries: int
+    files: dict[str, str]
+    written: frozenset[str]
 
 
 class Calculator(Protocol):
     retries: int  # for a policy on which it fails
+
+    @property
+    def files(self) -> dict[str, str]: ...
+
+    @property
+    def written(self) -> frozenset[str]: ...
 
     def __init__(self, tariff: Tariff) -> None:
         """Raises InputError if it cannot be run at all."""

@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 
 from gpmigrate.arrays import Floats, Ints, row_keys
 from gpmigrate.calculators.base import ChunkError
+from gpmigrate.calculators.belongings import Belongings, stamp
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.files.answers import read_outputs
 from gpmigrate.tariff import Tariff
@@ -33,6 +35,38 @@ class CommandCalculator:
                 f'Give each argument apart, and a path from {tariff.folder}, as in command = ["./legacy", "--batch"].'
             )
         self._command = [str(Path(program).absolute()), *arguments]
+        self._listed, self._belongings = tariff.calculator.files, Belongings(tariff.folder)
+        # An argument may name a script or a table, also after an equals sign, or else a log.
+        self._named = {tariff.folder / part for whole in arguments for part in (whole, whole.partition("=")[2])}
+        self._unproven = self._named
+        self._note_files()
+
+    @property
+    def files(self) -> dict[str, str]:
+        return self._belongings.files
+
+    @property
+    def written(self) -> frozenset[str]:
+        return self._belongings.written
+
+    def _note_files(self) -> None:
+        self._belongings.note_certain(Path(self._command[0]))
+        self._belongings.note_listed(self._listed)
+        for path in self._named:
+            self._belongings.note_read(path)
+
+    @contextmanager
+    def _watching_files(self) -> Iterator[None]:
+        """A named file that changes during the first call is the program's to write. A later change is an edit."""
+        self._note_files()
+        before = {path: stamp(path) for path in self._unproven}
+        try:
+            yield
+        finally:
+            for path in before:
+                if stamp(path) != before[path]:
+                    self._belongings.note_written(path)
+        self._unproven = set()
 
     def __call__(self, levels: Ints) -> Floats:
         domain = self._tariff.domain
@@ -43,7 +77,8 @@ class CommandCalculator:
         with tempfile.TemporaryDirectory() as scratch:
             asked, answer = Path(scratch, "asked.csv"), Path(scratch, "answer.csv")
             pd.DataFrame(cells).to_csv(asked, index=False)
-            self._run(asked, answer)
+            with self._watching_files():
+                self._run(asked, answer)
             try:
                 echoed, outputs = read_outputs(answer, self._tariff)
             except InputError as error:

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from gpmigrate.arrays import Ints
-from gpmigrate.calculators.base import Calculator, Reply
+from gpmigrate.calculators.base import Calculator, Ready, Reply
 from gpmigrate.calculators.command import CommandCalculator
 from gpmigrate.calculators.python import PythonCalculator
 from gpmigrate.tariff import Tariff
@@ -35,6 +35,12 @@ def prepare(request: Request) -> int:
     return _calculator(request).retries
 
 
+def ready(request: Request) -> Ready:
+    calculator = _calculator(request)
+    return Ready(calculator.retries, calculator.files, calculator.written)
+
+
 def answer(request: Request) -> Reply:
     calculator, started = _calculator(request), time.monotonic()
-    return Reply(calculator(request.levels), time.monotonic() - started)
+    outputs = calculator(request.levels)
+    return Reply(outputs, time.monotonic() - started, calculator.files, calculator.written)

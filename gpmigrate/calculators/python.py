@@ -16,6 +16,7 @@ import pandas as pd
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.calculators.base import ChunkError
+from gpmigrate.calculators.belongings import Belongings
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.columns import fold
@@ -27,7 +28,17 @@ class PythonCalculator:
     def __init__(self, tariff: Tariff) -> None:
         assert tariff.calculator
         self._tariff, self._target, self._folder = tariff, str(tariff.calculator.python), tariff.folder
+        self._belongings = Belongings(tariff.folder)
+        self._belongings.note_listed(tariff.calculator.files)
         self._function = self._load()
+
+    @property
+    def files(self) -> dict[str, str]:
+        return self._belongings.files
+
+    @property
+    def written(self) -> frozenset[str]:
+        return self._belongings.written
 
     @contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -44,6 +55,7 @@ class PythonCalculator:
         try:
             with self._at_home():
                 module: Any = self._run_file(source) if source.endswith(".py") else importlib.import_module(source)
+            self._belongings.note_certain(Path(module.__file__))
             function: Callable[..., Any] = reduce(getattr, name.split("."), module)
         except (Exception, SystemExit) as error:
             raise InputError(

@@ -11,6 +11,7 @@ class CalculatorSection(Section):
     python: str | None = Field(default=None, pattern=r"^.+:[^:/\\]+$")
     command: list[str] | None = Field(default=None, min_length=1)
     batch: bool = False
+    files: list[str] = Field(default_factory=list, max_length=1_000)  # further files that belong to the calculator
     timeout: float = Field(default=600.0, gt=0, le=1e6)  # seconds for one chunk
     retries: int = Field(default=2, ge=0, le=20)
 
