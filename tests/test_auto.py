@@ -36,13 +36,25 @@ RUNNING = {
 }
 
 
-def test_it_finds_and_explains_ignored_inputs_sums_and_a_regime(cli):
+def _explained_after_ignored_inputs_and_sums(hp):
     toy = Toy(".", **RUNNING)
-    gpmigrate.migrate(budget=700)
+    gpmigrate.migrate(budget=700, hp=hp)
     assert worst_excess(toy.labelled(5_000)) <= 1
-    ignored, sums, regime, tables = gpmigrate.explain()["owed"]
+    ignored, sums, *others = gpmigrate.explain()["owed"]
     assert ignored == "ignores colour and region"
     assert sums == "depends on joined, paying and passed only through joined + paying and joined + passed"
+    return others
+
+
+def test_an_annuity_that_has_run_out_needs_no_regime():
+    assert _explained_after_ignored_inputs_and_sums({}) == [
+        "is modelled by present values on a life aged joined, from passed to paying",
+        "has mortality from a fitted table",
+    ]
+
+
+def test_it_finds_and_explains_ignored_inputs_sums_and_a_regime(cli):
+    regime, tables = _explained_after_ignored_inputs_and_sums({"families": "ratio,gp"})
     assert regime == "is 0 where paying <= passed"
     assert "joined + passed" in tables
     assert "  is 0 where paying <= passed" in cli("explain").out
