@@ -16,10 +16,12 @@ _AGES = np.arange(260)
 
 
 class Composed:
+    module = "composed"  # and its function that makes a tariff from a seed
+
     def __init__(self, seed):
         self.seed, self._rng = seed, np.random.default_rng([seed, 1871])
         self.inputs, self.constraints, self.features = {}, [], []
-        self.product = PRODUCTS[seed % len(PRODUCTS)]
+        self.product = self._choose_product()
         self._choose_contract()
         self._choose_mortality()
         self._choose_interest()
@@ -30,6 +32,9 @@ class Composed:
         self.names = {}
         for role in self._rng.permutation([*self.inputs, *self.outputs]).tolist():
             self.names[role] = "".join(self._rng.choice(_SYLLABLES, 2)) + str(len(self.names))
+
+    def _choose_product(self):
+        return PRODUCTS[self.seed % len(PRODUCTS)]
 
     def _has(self, feature, chance):
         if found := self._rng.random() < chance:
@@ -155,7 +160,7 @@ class Composed:
         tolerance = {"abs": 0.02, "rel": 1e-6} | ({"round": 0.01} if self.is_rounded else {})
         return "\n".join(
             [
-                f'name = "composed_{self.seed}"',
+                f'name = "{self.module}_{self.seed}"',
                 f"constraints = {json.dumps([text.format(**self.names) for text in self.constraints])}",
                 '[calculator]\npython = "calculator.py:price"\n[inputs]',
                 *(f"{name} = {entry(self.inputs[role])}" for role, name in self.names.items() if role in self.inputs),
@@ -167,8 +172,8 @@ class Composed:
     def write(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "calculator.py").write_text(
-            f"import sys\n\nsys.path.append({str(Path(__file__).parent)!r})\nfrom composed import composed\n\n"
-            f"price = composed({self.seed}).price\n",
+            f"import sys\n\nsys.path.append({str(Path(__file__).parent)!r})\n"
+            f"from {self.module} import {self.module}\n\nprice = {self.module}({self.seed}).price\n",
             encoding="utf-8",
         )
         (folder / "tariff.toml").write_text(self.tariff_file(), encoding="utf-8")
@@ -179,15 +184,19 @@ class Composed:
         for role in ("sex", "class", "generation"):
             if role in columns:
                 columns[role] = np.array([self.inputs[role]["values"].index(value) for value in columns[role]])
-        values = _Projection(self, columns).values()
+        values = self._values(columns)
         frame = pd.DataFrame({self.names[role]: values[role] for role in self.outputs}, index=policies.index)
         return frame.round(2) if self.is_rounded else frame
 
+    def _values(self, columns):
+        return Projection(self, columns).values()
 
-class _Projection:
+
+class Projection:
     """Arrays are [policy, year]."""
 
-    def __init__(self, tariff, columns):
+    def __init__(self, tariff, columns, tables=None):
+        self.tables = np.array(tables or tariff.tables)
         self.tariff, self.p = tariff, {role: values[:, None] for role, values in columns.items()}
         p, self.years = self.p, np.arange(tariff.last_age + 2)[None]
         rate = (
@@ -205,7 +214,7 @@ class _Projection:
     def _rates(self, age, sex, multiple):
         tariff, ages = self.tariff, age + self.years
         group = sex + self.p.get("class", 0) * (1 + ("sex" in self.p))
-        q = np.array(tariff.tables)[group, ages] * tariff.select[self.years] * multiple
+        q = self.tables[group, ages] * tariff.select[self.years] * multiple
         if "born" in self.p:
             q = q * np.exp(-tariff.trend[ages] * (self.p["born"] + ages - 2_010))
         return np.where(ages >= tariff.last_age, 1.0, np.minimum(q, 1.0))
@@ -242,13 +251,17 @@ class _Projection:
             value = np.where(year < self.term[:, 0], grown, value)
         return value
 
+    def premium_rate(self):
+        """The yearly premium for a sum of 1, before any fee."""
+        tariff, (benefits, costs, premiums) = self.tariff, self._present_values(0 * self.p["age"])
+        on_sum, on_premiums = (0, self.paying[:, 0]) if tariff.alpha_on_premiums else (1, 0)
+        return (benefits + costs + tariff.alpha * on_sum) / ((1 - tariff.beta) * premiums - tariff.alpha * on_premiums)
+
     def values(self):
         tariff, amount = self.tariff, self.p["amount"][:, 0]
         if tariff.product == "account":
             return {"value": self._account()}
-        benefits, costs, premiums = self._present_values(0 * self.p["age"])
-        on_sum, on_premiums = (0, self.paying[:, 0]) if tariff.alpha_on_premiums else (1, 0)
-        rate = (benefits + costs + tariff.alpha * on_sum) / ((1 - tariff.beta) * premiums - tariff.alpha * on_premiums)
+        rate, (benefits, costs, _) = self.premium_rate(), self._present_values(0 * self.p["age"])
         premium = amount * rate + tariff.fee
         if "frequency" in self.p:
             m = self.p["frequency"][:, 0]
