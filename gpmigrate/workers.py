@@ -6,11 +6,11 @@ A task is a function and one argument, and it returns its result. No task writes
 import os
 import signal
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -18,12 +18,27 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from gpmigrate.errors import InputError, require_extra
+from gpmigrate.processes import wait_for_parent
 
 MAX_WORKERS = 1_000
 _CONNECT_SECONDS = 10
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+_OF_THIS_PROCESS: dict[str, Any] = {}
+_holdings: ContextVar[dict[str, Any]] = ContextVar("holdings")
+
+
+def holdings() -> dict[str, Any]:
+    """What a task leaves in its process for later tasks. Each is closed when the workers are."""
+    return _holdings.get(_OF_THIS_PROCESS)
+
+
+def release(_: None = None) -> None:
+    while held := holdings():
+        held.popitem()[1].close()
 
 
 def _run_here(function: Callable[[Any], Any], item: Any) -> "Future[Any]":
@@ -68,23 +83,34 @@ HERE = Workers()
 
 
 @contextmanager
-def open_workers(count: int = 1, scheduler: str | None = None, preload: str = __name__) -> Iterator[Workers]:
+def open_workers(count: int | None = None, scheduler: str | None = None, preload: str = __name__) -> Iterator[Workers]:
     """Local workers import the module `preload` at once, while the coordinator is busy with its own start."""
+    count = 1 if count is None else count
     if not isinstance(count, int) or not 1 <= count <= MAX_WORKERS:
         raise InputError(f"{count} workers cannot be used. Give a whole number from 1 to {MAX_WORKERS:,}.")
     if scheduler is None and count == 1:
-        yield HERE
+        place = _here()
     else:
-        with _local(count, preload) if scheduler is None else _cluster(scheduler, count) as workers:
-            yield workers
+        place = _local(count, preload) if scheduler is None else _cluster(scheduler, count)
+    with place as workers:
+        yield workers
+
+
+@contextmanager
+def _here() -> Iterator[Workers]:
+    outer = _holdings.set({})  # commands in other threads keep their own
+    try:
+        yield HERE
+    finally:
+        release()
+        _holdings.reset(outer)
 
 
 def _serve(coordinator: int, preload: str) -> None:
     """Ctrl-C is the coordinator's to handle, and a worker does not outlive it."""
 
     def watch() -> None:
-        while os.getppid() == coordinator:
-            time.sleep(0.5)
+        wait_for_parent(coordinator)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -13,6 +13,10 @@ class ChunkError(CalculatorError):
     """The calculator failed on a chunk. Some of its policies may be at fault, or a passing mishap."""
 
 
+def timed_out(seconds: float) -> ChunkError:
+    return ChunkError(f"ran into its timeout of {seconds:g} seconds")
+
+
 class Reply(NamedTuple):
     outputs: Floats  # [policy, output]; not finite where the calculator rejects the policy
     seconds: float
@@ -42,6 +46,8 @@ class Calculator(Protocol):
 
     def __call__(self, levels: Ints) -> Floats:
         """Raises ChunkError, or CalculatorError where its answer has a form that no retry would mend."""
+
+    def close(self) -> None: ...
 
 
 def no_number(tariff: Tariff, outputs: Floats) -> str:

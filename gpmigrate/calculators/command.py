@@ -2,22 +2,19 @@
 
 import os
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gpmigrate.arrays import Floats, Ints, row_keys
-from gpmigrate.calculators.base import ChunkError
-from gpmigrate.calculators.belongings import Belongings, stamp
+from gpmigrate.calculators.base import ChunkError, timed_out
+from gpmigrate.calculators.belongings import Belongings, paths_among
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.files.answers import read_outputs
+from gpmigrate.processes import Tree, describe_exit
 from gpmigrate.tariff import Tariff
 
 _SHOWN_BYTES = 400
@@ -36,9 +33,6 @@ class CommandCalculator:
             )
         self._command = [str(Path(program).absolute()), *arguments]
         self._listed, self._belongings = tariff.calculator.files, Belongings(tariff.folder)
-        # An argument may name a script or a table, also after an equals sign, or else a log.
-        self._named = {tariff.folder / part for whole in arguments for part in (whole, whole.partition("=")[2])}
-        self._unproven = self._named
         self._note_files()
 
     @property
@@ -52,21 +46,11 @@ class CommandCalculator:
     def _note_files(self) -> None:
         self._belongings.note_certain(Path(self._command[0]))
         self._belongings.note_listed(self._listed)
-        for path in self._named:
+        for path in paths_among(self._command[1:]):
             self._belongings.note_read(path)
 
-    @contextmanager
-    def _watching_files(self) -> Iterator[None]:
-        """A named file that changes during the first call is the program's to write. A later change is an edit."""
-        self._note_files()
-        before = {path: stamp(path) for path in self._unproven}
-        try:
-            yield
-        finally:
-            for path in before:
-                if stamp(path) != before[path]:
-                    self._belongings.note_written(path)
-        self._unproven = set()
+    def close(self) -> None:
+        """No process outlasts its chunk."""
 
     def __call__(self, levels: Ints) -> Floats:
         domain = self._tariff.domain
@@ -74,10 +58,12 @@ class CommandCalculator:
             name: list(map(spec.show, column))
             for name, spec, column in zip(domain.names, domain.inputs, levels.T, strict=True)
         }
-        with tempfile.TemporaryDirectory() as scratch:
+        self._note_files()
+        # Windows cannot delete a file that a killed process has not yet let go of.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             asked, answer = Path(scratch, "asked.csv"), Path(scratch, "answer.csv")
             pd.DataFrame(cells).to_csv(asked, index=False)
-            with self._watching_files():
+            with self._belongings.at_work():
                 self._run(asked, answer)
             try:
                 echoed, outputs = read_outputs(answer, self._tariff)
@@ -100,32 +86,19 @@ class CommandCalculator:
         """Through files, not pipes: a child that the program leaves behind would hold a pipe open."""
         with asked.open("rb") as stdin, answer.open("wb") as stdout, tempfile.TemporaryFile() as stderr:
             try:
-                process = subprocess.Popen(
-                    self._command,
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                    cwd=self._tariff.folder,
-                    start_new_session=True,
-                )
+                tree = Tree(self._command, stdin=stdin, stdout=stdout, stderr=stderr, cwd=self._tariff.folder)
             except OSError as error:
                 raise CalculatorError(f"could not be started: {error}") from None
             try:
-                code = process.wait(self._timeout)
+                code = tree.root.wait(self._timeout)
             except subprocess.TimeoutExpired:
-                raise ChunkError(f"ran into its timeout of {self._timeout:g} seconds") from None
+                raise timed_out(self._timeout) from None
             finally:
-                if process.poll() is None:
-                    _kill(process)
+                if tree.root.returncode == 0:
+                    tree.let_go()
+                else:
+                    tree.kill()
             if code:
                 stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _SHOWN_BYTES))
                 said = " ".join(stderr.read().decode(errors="replace").split())
-                raise ChunkError(f"exited with code {code}{f': {said}' if said else ''}")
-
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
+                raise ChunkError(f"{describe_exit(code)}{f': {said}' if said else ''}")

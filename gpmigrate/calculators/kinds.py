@@ -6,10 +6,11 @@ from typing import NamedTuple
 from gpmigrate.arrays import Ints
 from gpmigrate.calculators.base import Calculator, Ready, Reply
 from gpmigrate.calculators.command import CommandCalculator
-from gpmigrate.calculators.python import PythonCalculator
+from gpmigrate.calculators.python import Process, PythonCalculator
 from gpmigrate.tariff import Tariff
+from gpmigrate.workers import Workers, holdings, release
 
-_loaded: dict[str, Calculator] = {}
+_SPARE = "spare"
 
 
 class Request(NamedTuple):
@@ -18,16 +19,29 @@ class Request(NamedTuple):
     levels: Ints
 
 
-def load_calculator(tariff: Tariff) -> Calculator:
-    assert tariff.calculator
-    return (PythonCalculator if tariff.calculator.python else CommandCalculator)(tariff)
+def warm_up(workers: Workers, tariff: Tariff) -> None:
+    """Start a Python calculator's process, so that it loads pandas while this one loads torch."""
+    if tariff.calculator and tariff.calculator.python:
+        for _ in range(workers.count):
+            workers.submit(_start_spare, None)
+
+
+def _start_spare(_: None) -> None:
+    if not holdings():
+        holdings()[_SPARE] = Process()
 
 
 def _calculator(request: Request) -> Calculator:
-    if request.session not in _loaded:
-        _loaded.clear()
-        _loaded[request.session] = load_calculator(request.tariff)
-    return _loaded[request.session]
+    held, tariff = holdings(), request.tariff
+    assert tariff.calculator
+    if request.session not in held:
+        spare = held.pop(_SPARE, None) if tariff.calculator.python else None
+        release()
+        held[request.session] = (
+            PythonCalculator(tariff, spare) if tariff.calculator.python else CommandCalculator(tariff)
+        )
+    calculator: Calculator = held[request.session]
+    return calculator
 
 
 def prepare(request: Request) -> int:

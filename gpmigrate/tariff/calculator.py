@@ -1,6 +1,6 @@
 """The `[calculator]` section of a tariff file."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,7 @@ class CalculatorSection(Section):
     command: list[str] | None = Field(default=None, min_length=1)
     batch: bool = False
     files: list[str] = Field(default_factory=list, max_length=1_000)  # further files that belong to the calculator
+    decimal: Literal[".", ","] | None = None  # the decimal mark of its answers, where they do not show it
     timeout: float = Field(default=600.0, gt=0, le=1e6)  # seconds for one chunk
     retries: int = Field(default=2, ge=0, le=20)
 
@@ -19,8 +20,10 @@ class CalculatorSection(Section):
     def _check(self) -> Self:
         if bool(self.python) + bool(self.command) + self.batch != 1:
             raise ValueError("give exactly one of python, command and batch = true")
-        if not self.command and self.model_fields_set & {"timeout", "retries"}:
-            raise ValueError("timeout and retries apply only to a command; remove them")
+        if self.batch and self.model_fields_set & {"timeout", "retries"}:
+            raise ValueError("timeout and retries do not apply to batches; remove them")
+        if self.python and self.decimal:
+            raise ValueError("decimal does not apply to a Python function, which returns numbers; remove it")
         return self
 
     def takes(self, parameter: str) -> bool:

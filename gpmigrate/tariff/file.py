@@ -5,7 +5,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,13 @@ class Tariff:
     parameters: dict[str, Any]
     tables: Sequence[str] = ()  # files of mortality tables that the tariff may rest on
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker on another system could not load this system's kind of path."""
+        return vars(self) | {"path": self.path.as_posix()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, path=Path(state["path"]))
+
     @property
     def folder(self) -> Path:
         return self.path.parent
@@ -75,6 +82,10 @@ class Tariff:
         return np.column_stack([spec.unit(values[:, i]) for i, spec in enumerate(self.outputs.values())])
 
 
+def built_in_tariffs() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="gpmigrate.tariffs")}
+
+
 def default_tariff() -> str:
     """The tariff to use when none is named: the folder's own, or else the installed default."""
     installed = entry_points(group="gpmigrate.default_tariff").names
@@ -94,11 +105,17 @@ def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         for key, value in (overrides or {}).items()
     }
     if not path.is_file():
-        built_in = {entry.name: entry for entry in entry_points(group="gpmigrate.tariffs")}
+        built_in = built_in_tariffs()
         if str(source).lower() not in built_in:
             hint = suggest(str(source), sorted(built_in))
             raise InputError(f"'{source}' is neither a tariff file nor a built-in tariff. {hint}")
-        path = built_in[str(source).lower()].load()
+        entry = built_in[str(source).lower()]
+        try:
+            path = entry.load()
+        except AttributeError:
+            raise InputError(
+                f"Your own module or folder '{entry.module}' hides the built-in tariffs. Work in another folder."
+            ) from None
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Is it really the tariff file?")
     try:
