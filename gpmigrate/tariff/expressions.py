@@ -27,7 +27,8 @@ class _Step(NamedTuple):
 
     operation: str
     first: Any
-    second: int = 0
+    second: int
+    is_whole: bool  # whether its value is a whole number for every policy
 
 
 class Expression:
@@ -38,6 +39,7 @@ class Expression:
         self._inputs = list(inputs.values())
         self._names = list(inputs)
         self._steps: list[_Step] = []
+        self._is_condition = condition
         try:
             if len(text) > MAX_LENGTH:
                 raise InputError(f"it is longer than {MAX_LENGTH} characters. Split it into several.")
@@ -71,7 +73,7 @@ class Expression:
     def _run(self, read: Callable[[int], Any], constant: Callable[[Any], Any], apply: Callable[[str], Any]) -> Any:
         results: list[Any] = []
         with np.errstate(all="ignore"):
-            for operation, first, second in self._steps:
+            for operation, first, second, _ in self._steps:
                 if operation in OPERATIONS:
                     results.append(apply(operation)(results[first], results[second]))
                 else:
@@ -79,8 +81,21 @@ class Expression:
         return results[-1]
 
     def _emit(self, operation: str, first: Any, second: int = 0) -> int:
-        self._steps.append(_Step(operation, first, second))
+        is_whole = self._is_whole(operation, first, second)
+        if self._is_condition and not is_whole and f"decimal {operation}" in OPERATIONS:
+            operation = f"decimal {operation}"
+        self._steps.append(_Step(operation, first, second, is_whole))
         return len(self._steps) - 1
+
+    def _is_whole(self, operation: str, first: Any, second: int) -> bool:
+        if operation == "input":
+            spec = self._inputs[first]
+            return spec.is_text or (not spec.decimals and all(float(value).is_integer() for value in spec.listed))
+        if operation == "constant":
+            return float(first).is_integer()
+        if operation in ("<", "<=", "//"):
+            return True
+        return operation not in ("/", "**") and self._steps[first].is_whole and self._steps[second].is_whole
 
     def _combine(self, operation: str, operands: list[int]) -> int:
         return reduce(lambda a, b: self._emit(operation, a, b), operands)

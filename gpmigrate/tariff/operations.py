@@ -41,6 +41,26 @@ def _remainder(a: Any, b: Any) -> Any:
     return np.where(np.abs(rest) <= np.abs(a) * 1e-14, 0.0, rest)
 
 
+def _decimal(result: Any, a: Any, b: Any) -> Any:
+    """A sum or difference without the operands' noise, which 0.03 - 0.02 - 0.01 would leave in place of zero."""
+    size = np.maximum(np.maximum(np.abs(a), np.abs(b)), 1e-9)
+    scale = np.power(10.0, np.maximum(13 - np.floor(np.log(size) / np.log(10.0)), 0.0))
+    nearest = np.rint(result * scale) / scale  # to 14 digits of the larger operand
+    return np.where(np.abs(nearest - result) <= 2e-15 * size, nearest, result)
+
+
+def _add_decimals(a: Any, b: Any) -> Any:
+    return _decimal(a + b, a, b)
+
+
+def _subtract_decimals(a: Any, b: Any) -> Any:
+    return _decimal(a - b, a, b)
+
+
+def _decimal_remainder(a: Any, b: Any) -> Any:
+    return _decimal(_remainder(a, b), a, 0.0)
+
+
 def _interval(low: Any, high: Any, is_known: Any = True) -> Interval:
     is_known = is_known & np.isfinite(low) & np.isfinite(high)
     return np.where(is_known, low, np.nan), np.where(is_known, high, np.nan)
@@ -77,11 +97,15 @@ def _rising(function: Callable[..., Any]) -> Operation:
     return Operation(function, lambda a, b: _interval(function(a[0], b[0]), function(a[1], b[1])))
 
 
+def _difference(function: Callable[..., Any]) -> Operation:
+    return Operation(function, lambda a, b: _interval(function(a[0], b[1]), function(a[1], b[0])))
+
+
 OPERATIONS = {
     "+": _rising(np.add),
     "min": _rising(np.minimum),
     "max": _rising(np.maximum),
-    "-": Operation(np.subtract, lambda a, b: _interval(a[0] - b[1], a[1] - b[0])),
+    "-": _difference(np.subtract),
     "*": _monotone(np.multiply),
     "/": _monotone(np.divide, _nonzero_divisor),
     "//": _monotone(_floor_divide, _nonzero_divisor),
@@ -89,4 +113,8 @@ OPERATIONS = {
     "**": _monotone(np.power, lambda a, b: a[0] > 0),
     "<=": _comparison(_at_most),
     "<": _comparison(_below),
+    # Where a constraint's operands are not whole numbers, digits may cancel.
+    "decimal +": _rising(_add_decimals),
+    "decimal -": _difference(_subtract_decimals),
+    "decimal %": _monotone(_decimal_remainder, _same_quotient),
 }
