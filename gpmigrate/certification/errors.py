@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from gpmigrate.arrays import Floats, Ints, among
 from gpmigrate.tariff import Tariff
-from gpmigrate.tariff.regions import MISSES, weak_region
+from gpmigrate.tariff.regions import Misses
 
 WORST = 10
 
@@ -46,7 +46,8 @@ class Errors(BaseModel):
 class OutputErrors(Errors):
     tolerance: dict[str, float | None]
     unseen: Errors  # on the policies that the model never trained on
-    region: str | None = None  # where the worst violations lie
+    region: str | None = None  # where the violations lie, with its share unless it holds them all
+    unrounded: int = 0  # true values that are no multiple of the output's `round`
     worst: list[WorstPolicy] = []
 
 
@@ -59,7 +60,7 @@ class Tally:
     def __init__(self, tariff: Tariff, trained: Ints) -> None:
         self._tariff, self._trained = tariff, trained
         self.checked = self.failed = 0
-        self._worst = {name: (trained[:0], np.zeros(0)) for name in tariff.outputs}
+        self._misses = {name: Misses(tariff.domain, trained) for name in tariff.outputs}
         self.outputs = {
             name: OutputErrors(tolerance=spec.model_dump(include={"abs", "rel", "round"}), unseen=Errors())
             for name, spec in tariff.outputs.items()
@@ -73,11 +74,9 @@ class Tally:
             errors, summary = spec.error(predicted[:, i], truth[:, i]), self.outputs[name]
             summary.add(errors, excess[:, i])
             summary.unseen.add(errors[unseen], excess[unseen, i])
-            top = np.argsort(-excess[:, i], kind="stable")[:MISSES]
-            places, sizes = self._worst[name]
-            places, sizes = np.vstack([places, levels[top]]), np.concatenate([sizes, excess[top, i]])
-            self._worst[name] = places, sizes
-            summary.region = weak_region(self._tariff.domain, places, sizes, self._trained)
+            summary.unrounded += int(np.count_nonzero(spec.beyond_steps(truth[:, i])))
+            self._misses[name].add(levels[excess[:, i] > 1])
+            summary.region = self._misses[name].region
             worst = [
                 WorstPolicy(
                     policy=self._tariff.domain.record(levels[row]),
@@ -87,6 +86,6 @@ class Tally:
                     error=_finite(errors[row]),
                     error_in_tolerances=_finite(excess[row, i]),
                 )
-                for row in top[:WORST]
+                for row in np.argsort(-excess[:, i], kind="stable")[:WORST]
             ]
             summary.worst = sorted(summary.worst + worst, key=lambda policy: -policy.error_in_tolerances)[:WORST]

@@ -192,11 +192,19 @@ class Output(Section):
         """Round as the tariff does."""
         return unrounded if self.round is None else rounded(unrounded, self.round)
 
+    def beyond_steps(self, truth: Floats) -> Floats:
+        """What is left of true values beyond whole steps of `round`, where that is more than a float's noise."""
+        if self.round is None:
+            return np.zeros_like(truth)
+        rest = truth - self.finish(truth)
+        return np.where(np.abs(rest) > 1e-6 * self.round + 1e-14 * np.abs(truth), rest, 0.0)
+
     def error(self, predicted: Floats, truth: Floats) -> Floats:
-        """Prediction minus truth. A rounded output is compared in whole steps."""
+        """Prediction minus truth. A rounded output is compared in whole steps, but the truth is never rounded."""
         if self.round is None:
             return predicted - truth
-        return self.finish(self.finish(predicted) - self.finish(truth))
+        steps = self.finish(self.finish(predicted) - self.finish(truth))
+        return np.round(steps - self.beyond_steps(truth), decimals_of(self.round) + 6)
 
     def excess(self, predicted: Floats, truth: Floats) -> Floats:
         """|error| in tolerances: a policy passes up to 1. A prediction that is no number never passes."""
