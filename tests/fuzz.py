@@ -75,9 +75,9 @@ def cells(data):
     column = pa.chunked_array([spelled(data, PIECES).split("|")], pa.string())
     decimal = (None, ".", ",")[len(data) % 3]
     for spec in INPUTS.values():
-        levels, faults = Converter(decimal).levels(column, spec)
+        levels, faults = Converter(spec, decimal)(column)
         assert (((levels >= 0) & (levels < spec.size)) == (True if faults is None else faults == 0)).all()
-    values, faults = Converter(decimal).numbers(column, None)
+    values, faults = Converter(None, decimal)(column)
     assert np.isfinite(values if faults is None else values[faults == 0]).all()
 
 

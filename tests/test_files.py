@@ -64,7 +64,7 @@ def test_umlauts_and_spaced_column_names_are_understood(encoding):
 @given(st.integers(0, 99_999_999), st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ",")]))
 def test_an_amount_reads_the_same_in_every_notation(cents, marks):
     text = f"{cents / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
-    cells = Converter(None).levels(pa.chunked_array([[text]]), Input(min=0.0, max=1e6, step=0.01))
+    cells = Converter(Input(min=0.0, max=1e6, step=0.01))(pa.chunked_array([[text]]))
     assert (cells.values.tolist(), cells.faults) == ([cents], None)
 
 
@@ -82,7 +82,7 @@ def test_an_amount_reads_the_same_in_every_notation(cents, marks):
 )
 def test_a_lone_mark_is_settled_by_the_column_or_the_range_and_never_guessed(cells, least, decimal, expected):
     spec = Input(min=least, max=1e6, step=0.01)
-    levels = Converter(decimal).levels(pa.chunked_array([cells]), spec).values
+    levels = Converter(spec, decimal)(pa.chunked_array([cells])).values
     assert [None if level < 0 else spec.numbers(np.array([level]))[0] for level in levels] == expected
 
 

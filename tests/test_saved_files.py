@@ -103,9 +103,7 @@ def test_a_written_workbook_keeps_text_as_text_and_numbers_as_numbers(savings):
 
 def test_negative_amounts_are_read_as_accountants_and_mainframes_write_them():
     cells = pa.chunked_array([["(1.234,50)", "7,25-", "-3", "100,-", "(-1)", "1-2"]])
-    np.testing.assert_array_equal(
-        Converter(None).numbers(cells, None).values, [-1234.5, -7.25, -3, 100, np.nan, np.nan]
-    )
+    np.testing.assert_array_equal(Converter(None)(cells).values, [-1234.5, -7.25, -3, 100, np.nan, np.nan])
 
 
 def dated(rule=""):

@@ -13,7 +13,7 @@ from gpmigrate.arrays import Floats, Ints, distinct
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.files.labelled import MAX_ROWS
 from gpmigrate.files.reading import Source
-from gpmigrate.files.undeclared import decimals_in, is_category, is_contract_number, read_columns
+from gpmigrate.files.undeclared import decimals_in, is_category, read_columns
 from gpmigrate.run import Answers
 from gpmigrate.tariff import Domain, Input, Output, Tariff
 from gpmigrate.tariff.columns import fold
@@ -117,7 +117,7 @@ def from_table(
             words = pd.Series(values).map({word: fold(word) for word in pd.unique(values)})
             if is_category(words.nunique(), columns.rows):
                 inputs[key] = words.astype(object)
-        elif not is_contract_number(key, values):
+        elif not columns.is_contract_number(key):
             inputs[key] = pd.Series(values)
         if key not in inputs:
             notices.append(f"The column {key} is left out: it looks like a number or a name for each row.")

@@ -5,37 +5,58 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.errors import InputError
 from gpmigrate.files.cells import Converter, Fault
 from gpmigrate.files.labelled import MAX_ROWS
+from gpmigrate.files.marks import MixedMarksError
 from gpmigrate.files.policies import Policies, place_of
 from gpmigrate.files.reading import Source, Table
 from gpmigrate.tariff import Tariff
 
 
+class OutputReader:
+    """Reads a program's output, chunk after chunk. It remembers the decimal marks that earlier chunks have shown."""
+
+    def __init__(self, tariff: Tariff) -> None:
+        self._tariff, decimal = tariff, tariff.calculator.decimal if tariff.calculator else None
+        self._converters = {name: Converter(spec, default=decimal) for name, spec in tariff.outputs.items()}
+
+    def __call__(self, path: Path) -> tuple[Ints, Floats]:
+        """The levels of whatever inputs it repeats, and -1 for the others; and the outputs."""
+        specs, domain = self._tariff.outputs, self._tariff.domain
+        table = Table(path, [*specs, *(spec.column for spec in specs.values() if spec.column)])
+        places = {name: place_of(table, name, spec.column) for name, spec in specs.items()}
+        if missing := [name for name, place in places.items() if place is None]:
+            raise InputError(f"it has no column {missing[0]}; it has {', '.join(table.columns[:30])}")
+        cells = pa.concat_tables(table)
+        if table.overlong:
+            raise InputError(
+                f"the row '{table.overlong[:80]}' has more cells than the header. "
+                "Print numbers without commas, or in quotes, or separate the cells by semicolons"
+            )
+        levels = np.full((len(cells), len(domain.names)), -1)
+        for i, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
+            if (place := place_of(table, name, spec.column)) is not None:
+                levels[:, i] = Converter(spec)(cells[place]).values
+        outputs = np.column_stack([self._numbers(name, cells[place]) for name, place in places.items()])
+        outputs[sorted(table.ragged)] = np.nan
+        return levels, outputs
+
+    def _numbers(self, name: str, cells: pa.ChunkedArray) -> Floats:
+        advice = 'Say which is its decimal mark, with decimal = "." or decimal = "," under [calculator]'
+        try:
+            values, faults = self._converters[name](cells)
+        except MixedMarksError:
+            raise InputError(f"its {name} has changed its decimal mark. Print every number in one way") from None
+        if len(doubtful := np.flatnonzero(faults == Fault.AMBIGUOUS)):
+            raise InputError(f"its {name} {cells[doubtful[0]]} could hold a decimal mark or a thousands mark. {advice}")
+        return values
+
+
 def read_outputs(path: Path, tariff: Tariff) -> tuple[Ints, Floats]:
-    """A program's output: the levels of whatever inputs it repeats, and -1 for the others; and the outputs."""
-    table = Table(path, [*tariff.outputs, *(spec.column for spec in tariff.outputs.values() if spec.column)])
-    places = [place_of(table, name, spec.column) for name, spec in tariff.outputs.items()]
-    if None in places:
-        raise InputError(
-            f"it has no column {list(tariff.outputs)[places.index(None)]}; it has {', '.join(table.columns[:30])}"
-        )
-    domain, cells = tariff.domain, pa.concat_tables(table)
-    levels = np.full((len(cells), len(domain.names)), -1)
-    for i, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
-        if (place := place_of(table, name, spec.column)) is not None:
-            levels[:, i] = Converter(None).levels(cells[place], spec).values
-    # A chunk may be too short to show its notation, and programs seldom group thousands: a lone mark is decimal.
-    hints = ["," if pc.any(pc.match_substring(cells[place], ",")).as_py() else "." for place in places]
-    outputs = np.column_stack(
-        [Converter(None).numbers(cells[p], hint).values for p, hint in zip(places, hints, strict=True)]
-    )
-    outputs[sorted(table.ragged)] = np.nan
-    return levels, outputs
+    return OutputReader(tariff)(path)
 
 
 class Told(NamedTuple):
@@ -44,10 +65,11 @@ class Told(NamedTuple):
     rows: int
     blank: int  # rows that have not been priced yet
     refusals: list[dict[str, Any]]
+    account: str
 
 
 def read_told(source: Source, tariff: Tariff, decimal: str | None) -> Told:
-    policies = Policies(source, tariff, decimal, with_outputs=True, tolerated=(Fault.EMPTY, Fault.UNREADABLE))
+    policies = Policies(source, tariff, decimal, with_outputs=True, told=True)
     policies.require(list(tariff.outputs))
     parts = []
     for batch in policies:
@@ -55,4 +77,5 @@ def read_told(source: Source, tariff: Tariff, decimal: str | None) -> Told:
         if batch.last_row > 10 * MAX_ROWS:
             raise InputError(f"{policies.table.name} has over {10 * MAX_ROWS:,} rows. Hand it in in parts.")
     levels, outputs, blank = map(np.concatenate, zip(*parts, strict=True))
-    return Told(levels[~blank], outputs[~blank], policies.rows_read, int(blank.sum()), policies.refusal_summary())
+    counts = policies.rows_read, int(blank.sum())
+    return Told(levels[~blank], outputs[~blank], *counts, policies.refusal_summary(), policies.account())

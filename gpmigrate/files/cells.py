@@ -1,6 +1,5 @@
 """Converts a column's cells against what the tariff declares for it."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -10,11 +9,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpmigrate.arrays import Bools, Floats, Ints
-from gpmigrate.tariff import Input
+from gpmigrate.files.header import CURRENCY
+from gpmigrate.files.marks import Marks, is_open
+from gpmigrate.tariff import Input, Output
 from gpmigrate.tariff.columns import fold
 
 _SPACES = " '’\u00a0\u202f"  # noqa: RUF001 - all of these group thousands
-_CURRENCY = r"^(€|\$|£|EUR|CHF)\s*|[\s\x{00a0}]*(€|\$|£|EUR|CHF)$"
+_CURRENCY = rf"^({CURRENCY})\s*|[\s\x{{00a0}}]*({CURRENCY})$"
 _MINUS_ELSEWHERE = r"^\((.+)\)$|^(.+?) ?-$"  # as accountants and mainframes write it
 
 
@@ -50,65 +51,81 @@ def _numbers(text: pa.Array, mark: str) -> Floats:
     return np.where(np.asarray(pc.ends_with(text, "%")), numbers / 100, numbers)
 
 
+class Words(NamedTuple):
+    """A text column's distinct cells, and their values under each decimal mark."""
+
+    words: pa.Array
+    places: Ints  # of each row among them
+    point: Floats
+    comma: Floats
+
+
 class Converter:
-    """One column of one file. It remembers which decimal marks the column has shown."""
+    """One column of one file, batch by batch: to an input's levels, or else to numbers.
 
-    def __init__(self, decimal: str | None) -> None:
-        self._forced = decimal
-        self.marks: set[str] = set()
+    Cells must follow `decimal`. The `default` mark only settles a column that shows none.
+    """
 
-    def _read(self, text: pa.Array, usable: Callable[[Floats], Bools], hint: str | None) -> tuple[Floats, Bools]:
-        """Numbers, and which are ambiguous: 1.234 is read by the column's other cells, or else by its range."""
+    def __init__(self, spec: Input | Output | None, decimal: str | None = None, default: str | None = None) -> None:
+        self._input, self._forced = spec if isinstance(spec, Input) else None, decimal
+        self.marks = Marks(spec, default)
+
+    def __call__(self, column: pa.ChunkedArray, separator: str | None = None) -> Converted:
+        return self.convert(self.see(column), set(), separator)
+
+    def see(self, column: pa.ChunkedArray) -> NDArray[Any] | Words:
+        """The first half of converting, which notes the column's marks."""
+        spec = self._input
+        if _is_numeric(column.type) and not (spec and (spec.is_text or spec.aliases)):
+            return _native(column)
+        words, places = distinct_words(column)
+        if spec and spec.is_text:
+            return Words(words, places, *np.full((2, len(words)), np.nan))
+        text = words
         if not pc.all(pc.match_substring_regex(text, r"^-?[\d.,]*$")).as_py():
             text = pc.replace_substring(_replaced(text, _CURRENCY, ""), "−", "-")
             text = _replaced(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
             text = _replaced(text, _MINUS_ELSEWHERE, r"-\1\2")
-        if self._forced:
-            return _numbers(text, self._forced), np.zeros(len(text), dtype=bool)
+        if mark := "." if _is_numeric(column.type) else self._forced:
+            return Words(words, places, *[_numbers(text, mark)] * 2)
         point, comma = _numbers(text, "."), _numbers(text, ",")
-        self.marks |= {m for m, a, b in ((".", point, comma), (",", comma, point)) if (np.isnan(b) > np.isnan(a)).any()}
-        either = (point < comma) | (point > comma)
-        mark = next(iter(self.marks)) if len(self.marks) == 1 else None
-        if mark:
-            return np.where(np.isnan(point) | (either & (mark == ",")), comma, point), np.zeros_like(either)
-        both = either & usable(point) & usable(comma)
-        use_comma = np.isnan(point) | (either & ~usable(point)) | (both & (hint == ","))
-        return np.where(use_comma, comma, point), both & (hint is None)
+        self.marks.see(point, comma)
+        return Words(words, places, point, comma)
 
-    def numbers(self, column: pa.ChunkedArray, hint: str | None) -> Converted:
-        """`hint` is the decimal mark that the rest of the file suggests."""
-        if _is_numeric(column.type):
-            values = _native(column).astype(np.float64)
-            return Converted(values, _faults(~np.isfinite(values), Fault.UNREADABLE, np.isnan(values)))
-        words, places = distinct_words(column)
-        values, ambiguous = self._read(words, np.isfinite, hint)
-        faults = np.select(
-            [is_empty(words), ambiguous, ~np.isfinite(values)], [Fault.EMPTY, Fault.AMBIGUOUS, Fault.UNREADABLE]
-        )
-        return Converted(values[places], faults.astype(np.int8)[places] if faults.any() else None)
-
-    def levels(self, column: pa.ChunkedArray, spec: Input) -> Converted:
-        if _is_numeric(column.type) and not spec.is_text and not spec.aliases:
-            values = _native(column)
-            levels = spec.levels(values)
-            return Converted(
-                levels,
-                _faults(levels < 0, Fault.OUTSIDE, np.isnan(values)) if levels.min(initial=0) < 0 else None,
-            )
-        words, places = distinct_words(column)
-        levels = np.full(len(words), -1)
-        faults = np.full(len(words), Fault.OUTSIDE, dtype=np.int8)
-        if not spec.is_text:
-            values, ambiguous = self._read(words, lambda numbers: spec.levels(numbers) >= 0, None)
-            levels = np.where(ambiguous, -1, spec.levels(values))
-            faults[np.isnan(values) & (not spec.listed)] = Fault.UNREADABLE
-            faults[ambiguous] = Fault.AMBIGUOUS
-        if spec.listed:
-            spelled = np.array([_spelled(spec, fold(word)) for word in words.to_pylist()], dtype=np.int64)
-            levels = np.where(spelled >= 0, spelled, levels)
+    def convert(self, seen: NDArray[Any] | Words, others: set[str], separator: str | None) -> Converted:
+        """`others` are the decimal marks that the file's other columns have shown."""
+        spec = self._input
+        if not isinstance(seen, Words):
+            values: NDArray[Any] = spec.levels(seen) if spec else seen.astype(np.float64)
+            is_bad = values < 0 if spec else ~np.isfinite(values)
+            if not is_bad.any():
+                return Converted(values, None)
+            fault = Fault.OUTSIDE if spec else Fault.UNREADABLE
+            return Converted(values, np.where(np.isnan(seen), Fault.EMPTY, is_bad * fault).astype(np.int8))
+        words, places, point, comma = seen
+        mark, is_either = self.marks.settle(others, separator), is_open(point, comma)
+        ambiguous = is_either & (mark is None)
+        values = np.where(np.isnan(point) | (is_either & (mark == ",")), comma, point)
+        values[ambiguous] = np.nan
+        faults = np.where(np.isfinite(values), Fault.NONE, Fault.UNREADABLE).astype(np.int8)
+        if spec:
+            faults[np.isfinite(values) | ambiguous | bool(spec.listed)] = Fault.OUTSIDE
+            if ambiguous.any():
+                ambiguous &= (spec.levels(point) >= 0) | (spec.levels(comma) >= 0)
+            values = _levels(spec, words, values)
+        faults[ambiguous] = Fault.AMBIGUOUS
         faults[is_empty(words)] = Fault.EMPTY
-        faults[levels >= 0] = Fault.NONE
-        return Converted(levels[places], faults[places] if faults.any() else None)
+        if spec:
+            faults[values >= 0] = Fault.NONE
+        return Converted(values[places], faults[places] if faults.any() else None)
+
+
+def _levels(spec: Input, words: pa.Array, numbers: Floats) -> Ints:
+    levels = np.full(len(words), -1) if spec.is_text else spec.levels(numbers)
+    if not spec.listed:
+        return levels
+    spelled = np.array([_spelled(spec, fold(word)) for word in words.to_pylist()], dtype=np.int64)
+    return np.where(spelled >= 0, spelled, levels)
 
 
 def _spelled(spec: Input, word: str) -> int:
@@ -134,10 +151,6 @@ def distinct_words(column: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
 
 def is_empty(words: pa.Array) -> Bools:
     return np.asarray(pc.equal(words, "").to_numpy(zero_copy_only=False))
-
-
-def _faults(bad: Bools, fault: Fault, empty: Bools) -> NDArray[np.int8] | None:
-    return np.where(empty, Fault.EMPTY, bad * fault).astype(np.int8) if bad.any() else None
 
 
 def explain_fault(name: str, spec: Input | None, fault: Fault) -> str:

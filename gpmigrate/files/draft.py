@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gpmigrate.arrays import Floats
+from gpmigrate.errors import InputError
 from gpmigrate.files.reading import Source
-from gpmigrate.files.undeclared import MAX_DECIMALS, decimals_in, is_category, is_contract_number, read_columns
+from gpmigrate.files.undeclared import MAX_DECIMALS, decimals_in, is_category, read_columns
 from gpmigrate.tariff.axes import MAX_TABLE
 from gpmigrate.tariff.columns import fold
 
@@ -38,7 +39,12 @@ def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) ->
     inputs = {name: None if name in numeric else _text_input(name, values) for name, values in columns.inputs.items()}
     results = [f"{_key(name)} = {_tolerance(values[np.isfinite(values)])}" for name, values in columns.outputs.items()]
     constraints, tops = _constraints(numeric)
+    for name in filter(columns.is_contract_number, numeric):
+        inputs[name] = f"# {_key(name)} is left out: it looks like a contract number"
     lines = [line or _numeric_input(name, numeric[name], tops.get(name)) for name, line in inputs.items()]
+    if all(line.startswith("#") for line in lines):
+        reasons = "".join(f" {line.removeprefix('# ')}." for line in lines[:5])
+        raise InputError(f"No column of this file can be an input.{reasons} Add the inputs that the price depends on.")
     return "\n".join(
         [
             f"# Drafted from {rows:,} rows. Check the ranges, constraints and tolerances against the tariff's terms,",
@@ -72,8 +78,6 @@ def _text_input(name: str, cells: np.ndarray) -> str:
 def _numeric_input(name: str, column: Floats, top: float | None) -> str:
     present = column[np.isfinite(column)]
     values, decimals = np.unique(present), decimals_in(present)
-    if is_contract_number(name, column):
-        return f"# {_key(name)} is left out: it looks like a contract number"
     if decimals is None:
         return f"# {_key(name)} is left out: it has over {MAX_DECIMALS} decimals. Round it, and give its range and step"
     if len(values) <= 6 and (len(values) < 3 or decimals or np.diff(values).max() > 1) and len(column) > 30:

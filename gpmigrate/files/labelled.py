@@ -19,6 +19,7 @@ class Labelled(NamedTuple):
     outputs: Floats
     sha256: str
     refusals: list[dict[str, Any]]
+    account: str = ""
 
 
 def read_labelled(source: Source, tariff: Tariff, decimal: str | None) -> Labelled:
@@ -41,4 +42,6 @@ def read_labelled(source: Source, tariff: Tariff, decimal: str | None) -> Labell
             f"one policy ({tariff.domain.show(levels[clashes[0]])}). Declare the input that tells them apart."
         )
     kept = np.sort(firsts)
-    return Labelled(levels[kept], outputs[kept], policies.table.sha256(), policies.refusal_summary())
+    return Labelled(
+        levels[kept], outputs[kept], policies.table.sha256(), policies.refusal_summary(), policies.account()
+    )

@@ -1,7 +1,10 @@
 """A table's rows as policies of a tariff. Each row is either inside the domain, or refused with a reason."""
 
+import re
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from difflib import SequenceMatcher
 from threading import Lock
 from typing import NamedTuple
 
@@ -12,13 +15,18 @@ from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.errors import InputError
 from gpmigrate.files.cells import Converted, Converter, Fault, explain_fault
 from gpmigrate.files.dates import DateReader, number_of, years_between
+from gpmigrate.files.header import plain
+from gpmigrate.files.marks import MixedMarksError
 from gpmigrate.files.reading import Source, Table
 from gpmigrate.tariff import Input, Output, Tariff
 from gpmigrate.tariff.columns import Years, fold
 
+# With one of these words, a heading such as premium_term names something else than the output.
+_NO_AMOUNT = {"predicted", "std", "error", "tolerance", "term", "period", "frequency", "mode", "date", "status", "type"}
+
 
 class Batch(NamedTuple):
-    table: pa.Table  # as it was read
+    table: pa.Table  # as the file shows it
     first_row: int  # counted from 1, below the header
     reasons: Ints  # for each row: 0 if accepted, else the place of its reason in `Policies.reasons`
     levels: Ints  # of the accepted rows
@@ -35,10 +43,20 @@ class Batch(NamedTuple):
 
 
 def place_of(table: Table, name: str, column: str | None = None) -> int | None:
-    found = [i for i, heading in enumerate(table.columns) if fold(heading) in (fold(name), fold(column or name))]
+    names = fold(name), fold(column or name)
+    found = [i for i, heading in enumerate(table.columns) if fold(heading) in names]
+    found = found or [i for i, heading in enumerate(table.columns) if plain(heading) in names]
     if len(found) > 1:
         raise InputError(f"{table.name} has {len(found)} columns for {name}. Remove or rename all but one.")
     return found[0] if found else None
+
+
+def _resembles(heading: str, name: str) -> bool:
+    """As `Premium 2026`, `GrossPremium` and `premum` resemble premium."""
+    words, own = (re.findall(r"[^\W\d]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", text))) for text in (heading, name))
+    if not own or _NO_AMOUNT & (set(words) - set(own)):
+        return False
+    return set(own) <= set(words) or SequenceMatcher(None, "".join(words), "".join(own)).ratio() >= 0.85
 
 
 def _date_columns(years: Years) -> list[str]:
@@ -46,7 +64,7 @@ def _date_columns(years: Years) -> list[str]:
 
 
 class Policies:
-    """A row is refused for a fault in any cell that is read, except for the `tolerated` faults of outputs."""
+    """A row is refused for a fault in any cell that is read. In `told` answers, an output need not be a number."""
 
     def __init__(
         self,
@@ -55,16 +73,17 @@ class Policies:
         decimal: str | None,
         *,
         with_outputs: bool,
-        tolerated: Collection[Fault] = (),
+        told: bool = False,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark '{decimal}' is unknown. Use --decimal . or --decimal ,")
-        self._tariff, self.decimal, self._tolerated = tariff, decimal, tolerated
+        self._tariff, self.decimal, self._is_told = tariff, decimal, told
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
         specs: dict[str, Input | Output] = {**inputs, **(tariff.outputs if with_outputs else {})}
         dates = [name for spec in inputs.values() if spec.years for name in _date_columns(spec.years)]
         self.table = Table(source, [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)])
         places = {name: place_of(self.table, name, spec.column) for name, spec in specs.items()}
+        self._specs = specs
         self._places = {name: place for name, place in places.items() if place is not None}
         self._derived: dict[str, Years] = {}
         self._dates: dict[str, int] = {}
@@ -76,9 +95,36 @@ class Policies:
                     self._dates |= {column: place or 0 for column, place in found.items()}
         self.require([name for name in inputs if name not in self._derived])
         self.missing_outputs = [name for name in tariff.outputs if name not in self._places]
+        for name in self.missing_outputs if with_outputs else ():
+            self._refuse_lookalike(name)
         self.reasons, self._counting = ["ok"], Lock()  # the next batch is read in another thread
         self.rows_read = self.rows_refused = 0
         self.refusals: dict[str, tuple[int, int]] = {}  # by reason: how many rows, and the first of them
+
+    @property
+    def identity(self) -> str:
+        """The file's hash, and the choices that decide which policies are read from it."""
+        sheet = self.table.sheet
+        choices = [self.decimal, sheet and sheet.others and f"sheet={sheet.name}"]
+        return " ".join([self.table.sha256(), *(choice for choice in choices if isinstance(choice, str))])
+
+    def account(self) -> str:
+        """What has been read so far, and what else the file holds."""
+        return self.table.account(self.rows_read)
+
+    def heading(self, name: str) -> str | None:
+        """Of the column that an input or output is read from."""
+        return self.table.columns[self._places[name]] if name in self._places else None
+
+    def _refuse_lookalike(self, name: str) -> None:
+        """A file's own values must not be passed over because their heading differs a little."""
+        used = {*self._places.values(), *self._dates.values()}
+        for place, heading in enumerate(self.table.columns):
+            if place not in used and any(_resembles(heading, own) for own in (name, self._specs[name].column or name)):
+                raise InputError(
+                    f"{self.table.subject} has no column {name}, but has '{heading}'. If that holds the true "
+                    f"{name}, rename it to {name}. If not, remove it or give it a name unlike that."
+                )
 
     def require(self, names: list[str]) -> None:
         if missing := [name for name in names if name not in self._places]:
@@ -87,7 +133,8 @@ class Policies:
                 if name in specs and (years := specs[name].years):
                     missing[i] += f" (or {' and '.join(_date_columns(years))})"
             raise InputError(
-                f"{self.table.name} has no column {', '.join(missing)}; it has {', '.join(self.table.columns[:30])}. "
+                f"{self.table.subject} has no column {', '.join(missing)}; "
+                f"it has {', '.join(self.table.columns[:30])}. "
                 'Rename the columns, or name them in the tariff file with column = "...".'
             )
 
@@ -108,11 +155,15 @@ class Policies:
 
     def _batches(self) -> Iterator[Batch]:
         self.rows_read, self.rows_refused, self.refusals = 0, 0, {}
-        converters = {name: Converter(self.decimal) for name in self._places}
-        read_dates = DateReader()
+        converters, read_dates = {name: self._converter(name) for name in self._places}, DateReader()
+        has_looked_ahead = False
         for table in self.table:
             try:
-                batch = self._convert(table, converters, read_dates)
+                cells = self._cells(table, converters)
+                if not has_looked_ahead and any(np.any(column.faults == Fault.AMBIGUOUS) for column in cells.values()):
+                    self._look_ahead(converters)
+                    cells, has_looked_ahead = self._cells(table, converters), True
+                batch = self._batch(table, cells, read_dates)
             except pa.ArrowException as error:
                 raise InputError(
                     f"Cannot read {self.table.name}: {error}. Give numbers or text in its columns."
@@ -120,6 +171,36 @@ class Policies:
             self.rows_read += len(table)
             self._count(batch.first_row, batch.reasons)
             yield batch
+
+    def _converter(self, name: str) -> Converter:
+        spec, calculator = self._specs[name], self._tariff.calculator
+        if not self._is_told:
+            return Converter(spec, self.decimal)
+        # The inputs may still be as `ask` wrote them, whichever mark the calculator gives its answers.
+        if isinstance(spec, Input):
+            return Converter(spec, default=self.decimal)
+        return Converter(spec, self.decimal, calculator.decimal if calculator else None)
+
+    def _look_ahead(self, converters: dict[str, Converter]) -> None:
+        """A later row may show a column's decimal mark."""
+        for table in copy(self.table):
+            for name, converter in converters.items():
+                converter.see(table[self._places[name]])
+
+    def _cells(self, table: pa.Table, converters: dict[str, Converter]) -> dict[str, Converted]:
+        seen = {name: converter.see(table[self._places[name]]) for name, converter in converters.items()}
+        shown, cells = set().union(*(converter.marks.shown for converter in converters.values())), {}
+        for name, converter in converters.items():
+            stands_alone = self._is_told and name in self._tariff.outputs
+            try:
+                others, separator = (set(), None) if stands_alone else (shown, self.table.separator)
+                cells[name] = converter.convert(seen[name], others, separator)
+            except MixedMarksError:
+                raise InputError(
+                    f"In {self.table.name}, the first {self.rows_read:,} rows and later ones point to different "
+                    f"decimal marks for {name}. Say which is right with --decimal."
+                ) from None
+        return cells
 
     def _count(self, first_row: int, reasons: Ints) -> None:
         refused = np.flatnonzero(reasons)
@@ -141,7 +222,7 @@ class Policies:
         levels, truth, blank = batch.levels[~which], batch.truth[~which], batch.blank[~which]
         return batch._replace(reasons=batch.reasons + added, levels=levels, truth=truth, blank=blank)
 
-    def _convert(self, table: pa.Table, converters: dict[str, Converter], read_dates: DateReader) -> Batch:
+    def _batch(self, table: pa.Table, columns: dict[str, Converted], read_dates: DateReader) -> Batch:
         domain = self._tariff.domain
         reasons = np.zeros(len(table), dtype=np.int64)
         if ragged := [row - self.rows_read for row in self.table.ragged if 0 <= row - self.rows_read < len(table)]:
@@ -154,7 +235,7 @@ class Policies:
                 for fault in map(Fault, np.setdiff1d(cells.faults[cells.faults > 0], list(tolerated))):
                     reason = explain_fault(name, spec, fault)
                     if fault == Fault.EMPTY and self.table.sheet is not None:
-                        reason += ", or holds an error or a formula that was never calculated"
+                        reason += ", or holds a formula that was never calculated"
                     reasons[(cells.faults == fault) & (reasons == 0)] = self._code(reason)
             return cells.values
 
@@ -165,28 +246,24 @@ class Policies:
             if years := self._derived.get(name):
                 end = days[years.end] if isinstance(years.end, str) else np.array(number_of(years.end))
                 column = pa.chunked_array([years_between(days[years.start], end, years.rule)])
-                levels[:, i] = checked(
-                    f"{name}, from {years.start} to {years.end},", spec, Converter(".").levels(column, spec)
-                )
+                levels[:, i] = checked(f"{name}, from {years.start} to {years.end},", spec, Converter(spec)(column))
             else:
-                levels[:, i] = checked(name, spec, converters[name].levels(table[self._places[name]], spec))
+                levels[:, i] = checked(name, spec, columns[name])
         if reasons.any():
             levels[reasons > 0] = 0
         for constraint in domain.constraints:
             if (broken := constraint(levels) == 0).any():
                 reasons[broken & (reasons == 0)] = self._code(f"breaks the constraint {constraint.text}")
-        # An output has no range to settle 1.234, so the other columns and the separator decide.
-        marks = set().union(*(converter.marks for converter in converters.values()))
-        hint = marks.pop() if len(marks) == 1 else "." if self.table.separator in (",", None) else None
+        tolerated = (Fault.EMPTY, Fault.UNREADABLE) if self._is_told else ()
         truth = np.full((len(table), len(self._tariff.outputs)), np.nan)
         blank = np.zeros(len(table), dtype=bool)
         for i, name in enumerate(self._tariff.outputs):
             if name in self._places:
-                cells = converters[name].numbers(table[self._places[name]], hint)
-                truth[:, i] = checked(name, None, cells, self._tolerated)
-                blank |= cells.faults == Fault.EMPTY
+                truth[:, i] = checked(name, None, columns[name], tolerated)
+                blank |= columns[name].faults == Fault.EMPTY
         accepted = reasons == 0 if reasons.any() else slice(None)
-        return Batch(table, self.rows_read + 1, reasons, levels[accepted], truth[accepted], blank[accepted])
+        shown = self.table.as_shown(table, self.rows_read)
+        return Batch(shown, self.rows_read + 1, reasons, levels[accepted], truth[accepted], blank[accepted])
 
     def refusal_summary(self) -> list[dict[str, object]]:
         return [{"reason": reason, "rows": count, "first_row": row} for reason, (count, row) in self.refusals.items()]

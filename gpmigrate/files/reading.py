@@ -1,5 +1,6 @@
 """Opens a CSV, xlsx or Parquet file, or a data frame, as a stream of Arrow tables."""
 
+import codecs
 import csv
 import hashlib
 import re
@@ -8,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import charset_normalizer
 import numpy as np
@@ -20,17 +21,21 @@ import pyarrow.parquet as pq
 
 from gpmigrate.arrays import Bools
 from gpmigrate.errors import InputError
+from gpmigrate.files.header import FIRST_ROWS, Header, hits
+from gpmigrate.files.source import PARQUET, TEXT, WORKBOOK, File
 from gpmigrate.storage import file_sha256
 from gpmigrate.tariff.columns import fold
 
-Source = str | Path | pd.DataFrame
+if TYPE_CHECKING:
+    from gpmigrate.files.workbook import Sheet
+
+Source = str | Path | File | pd.DataFrame
 
 BATCH_ROWS = 262_144
 MAX_COLUMNS = 16_384
-PARQUET, TEXT, WORKBOOK = (".parquet", ".pq"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 4_000_000
-_HEADER_LINES = 50
+_NAME_IT = "Name its encoding, as with --encoding cp850, or save it as UTF-8."
 
 
 def is_table(source: Source) -> bool:
@@ -45,12 +50,15 @@ class Table:
         self.separator: str | None = None
         self.rows: int | None = None  # where the file says so
         self.ragged: set[int] = set()  # the rows, from 0, that do not have one cell for each column
-        self.sheet: pa.Table | None = None
+        self.overlong: str | None = None  # a row that a number's unquoted comma may have given a cell too many
+        self.sheet: Sheet | None = None
+        self._titles, self._encoding = 0, "utf-8"
         wanted = set(map(fold, expected))
         if isinstance(source, pd.DataFrame):
             self.name, self.columns, self.rows = "the data frame", list(map(str, source.columns)), len(source)
             return
         self._path, self.name = Path(source), str(source)
+        options = source if isinstance(source, File) else File(self._path)
         if not is_table(source):
             raise InputError(
                 f"Cannot read {source}: its name must end in .csv, .tsv, .txt, .xlsx or .parquet. Save it as one."
@@ -62,10 +70,23 @@ class Table:
             elif self._path.suffix.lower() in WORKBOOK:
                 from gpmigrate.files.workbook import read_sheet
 
-                self.sheet = read_sheet(self._path, lambda row: len(wanted & set(map(fold, row))))
-                self.columns, self.rows = self.sheet.column_names, len(self.sheet)
+                self.sheet = sheet = read_sheet(self._path, wanted, options.sheet)
+                self.columns, self.rows, self._titles = sheet.values.column_names, len(sheet.values), sheet.titles
             else:
-                self._find_header(wanted)
+                self._find_header(wanted, options.encoding)
+
+    @property
+    def subject(self) -> str:
+        """What is read, in words."""
+        return f"the sheet {self.sheet.name} of {self.name}" if self.sheet else self.name
+
+    def account(self, rows: int) -> str:
+        """What was read, and what else the file holds."""
+        decoded = "" if self._encoding.startswith(("utf", "ascii")) else f", as {self._encoding} text"
+        left = [f"{_counted(self._titles, 'title row')} above the header"] * bool(self._titles)
+        left += [f"the sheet {name}" for name in (self.sheet.others if self.sheet else ())]
+        unread = f" Not read: {', '.join(left)}." if left else ""
+        return f"Read {_counted(rows, 'row')} of {self.subject}{decoded}.{unread}"
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -74,28 +95,53 @@ class Table:
         except FileNotFoundError:
             raise InputError(f"There is no file {self.name}. Check the path.") from None
         except (OSError, pa.ArrowException, UnicodeError, csv.Error) as error:
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise InputError(f"{self.name} is not {self._encoding} text throughout. {_NAME_IT}") from None
             raise InputError(
                 f"Cannot read {self.name}: {error}. Correct that, or save the file anew as UTF-8."
             ) from None
 
-    def _find_header(self, expected: set[str]) -> None:
+    def _recognised_encoding(self) -> str:
+        """From the first block of the file that is more than ASCII."""
         with self._path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        if len(head) == _HEAD_BYTES and not (head := head[: max(head.rfind(b"\n"), head.rfind(b"\r"), 0)]):
+            while (block := file.read(_HEAD_BYTES)) and block.isascii():
+                pass
+            if len(block) == _HEAD_BYTES:  # end beside a line break, and at an even place for UTF-16
+                block += file.read(_HEAD_BYTES // 4)
+                end = max(block.rfind(b"\n"), block.rfind(b"\r"))
+                block = block[: end + end % 2] if end > 0 else block
+        found = charset_normalizer.from_bytes(block, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        if found is None:
+            raise InputError(f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. {_NAME_IT}")
+        return found.encoding
+
+    def _find_header(self, expected: set[str], encoding: str | None) -> None:
+        self._encoding = codecs.lookup(encoding or self._recognised_encoding()).name
+        with self._path.open(encoding=self._encoding) as file:
+            head = file.read(_HEAD_BYTES).removeprefix("\ufeff")
+        if not head.strip():
+            raise InputError(f"{self.name} is empty. Save it as CSV with a header line.")
+        if len(head) >= _HEAD_BYTES - 1 and "\n" not in head:
             raise InputError(
                 f"{self.name} has a line of over {_HEAD_BYTES:,} bytes. Save it as CSV, with a row a line."
             )
-        text = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-        if text is None or not str(text).strip():
-            raise InputError(f"{self.name} is empty or is not text. Save it as CSV with a header line.")
-        lines = re.split(r"\r\n|\r|\n", str(text), maxsplit=_HEADER_LINES)[:_HEADER_LINES]
-        hits = [len(expected & set(map(fold, re.split(f'["{_SEPARATORS}]', line)))) for line in lines]
-        self._encoding, self._skipped = text.encoding, hits.index(max(hits)) + 1
-        header = lines[self._skipped - 1]
-        self.separator = max(_SEPARATORS, key=header.count) if set(header) & set(_SEPARATORS) else "\t"
-        self.columns = next(csv.reader([header], delimiter=self.separator), [])
+        lines = head.split("\n", FIRST_ROWS + 1)[: FIRST_ROWS + 1]
+        scores = [hits(re.split(f'["{_SEPARATORS}]', line), expected) for line in lines]
+        line = lines[scores.index(max(scores))]
+        self.separator = max(_SEPARATORS, key=line.count) if set(line) & set(_SEPARATORS) else "\t"
+        rows = [self._cells(line) for line in lines]
+        header = Header.among(rows, scores)
+        self.columns, self._skipped = rows[header.place], header.place + 1
+        self._titles = header.titles(rows, scores, self.name)
         if len(self.columns) > MAX_COLUMNS:
             raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Keep those that the tariff needs.")
+
+    def _cells(self, line: str) -> list[str]:
+        return next(csv.reader([line], delimiter=self.separator or ","), [])
+
+    def as_shown(self, batch: pa.Table, start: int) -> pa.Table:
+        """The batch that begins at a row, as its cells are to be passed on."""
+        return self.sheet.shown.slice(start, len(batch)) if self.sheet else batch
 
     def sha256(self) -> str:
         if isinstance(self._source, pd.DataFrame):
@@ -111,7 +157,9 @@ class Table:
                     part = self._source.iloc[start : start + BATCH_ROWS]
                     yield pa.table([_arrow(column) for _, column in part.items()], names=self.columns)
             elif self.sheet is not None:
-                yield from (self.sheet.slice(start, BATCH_ROWS) for start in range(0, len(self.sheet) or 1, BATCH_ROWS))
+                yield from (
+                    self.sheet.values.slice(start, BATCH_ROWS) for start in range(0, self.rows or 1, BATCH_ROWS)
+                )
             elif self.separator:
                 yield from self._text_batches()
             else:
@@ -167,16 +215,20 @@ class Table:
         is_ragged = np.zeros(len(batch) + len(misfits), dtype=bool)
         if not misfits:
             return batch, is_ragged
-        width, rows = (
-            len(self.columns),
-            [next(csv.reader([text], delimiter=self.separator or ","), []) for text in misfits.values()],
-        )
+        width, rows = len(self.columns), list(map(self._cells, misfits.values()))
+        for row in rows if self.separator == "," and not self.overlong else ():
+            if "".join(row[width:]).strip() and re.search(r"\d,\d+(\.\d+)?(,|$)", ",".join(row[width - 1 :])):
+                self.overlong = ",".join(row)
         is_ragged[list(misfits)] = [bool("".join([*row[width:], *self.columns[len(row) :]]).strip()) for row in rows]
         added = pa.table(
             list(map(list, zip(*((row + [""] * width)[:width] for row in rows), strict=True))), schema=batch.schema
         )
         places = np.concatenate([np.setdiff1d(np.arange(len(is_ragged)), list(misfits)), list(misfits)])
         return pa.concat_tables([batch, added]).take(np.argsort(places)), is_ragged
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _arrow(column: "pd.Series[float]") -> pa.Array:

@@ -15,6 +15,7 @@ from gpmigrate.tariff.columns import fold
 
 MAX_DECIMALS = 6
 _MAX_VALUES = 60
+_MAX_AGES = 131
 
 
 class Columns(NamedTuple):
@@ -23,6 +24,21 @@ class Columns(NamedTuple):
     rows: int
     inputs: dict[str, np.ndarray]
     outputs: dict[str, Floats]
+    account: str
+
+    def is_contract_number(self, name: str) -> bool:
+        column = self.inputs[name]
+        if set(fold(name).split()) & {"id", "nr"} or np.nanmax(np.abs(column)) > 1e11:
+            return True
+        is_numbering = len(column) > 20 and not (column % 1).any() and (np.diff(column) > 0).all()
+        return bool(is_numbering and not self._is_rate_table())
+
+    def _is_rate_table(self) -> bool:
+        """Its ages rise like a numbering. But nothing else tells its rows apart, or each is close to the last."""
+        if sum(len(set(column)) > 1 for column in self.inputs.values()) == 1:
+            return True
+        rates = [column[np.isfinite(column)] for column in self.outputs.values()]
+        return self.rows <= _MAX_AGES and all(np.abs(np.diff(column)).sum() <= 3 * np.ptp(column) for column in rates)
 
 
 def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, enough_rows: int) -> Columns:
@@ -40,12 +56,13 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         raise InputError(
             f"Row {min(table.ragged) + 1} of {table.name} does not have the header's {len(names)} cells. Correct it."
         )
-    columns = Columns(sum(map(len, batches)), {}, {})
+    rows = sum(map(len, batches))
+    columns = Columns(rows, {}, {}, table.account(rows))
     if not columns.rows:
         raise InputError(f"{table.name} has no rows below its header. Name a file that has some.")
     for name, parts in zip(names, zip(*(batch.columns for batch in batches), strict=True), strict=True):
         cells = pa.chunked_array([chunk for part in parts if len(part) for chunk in part.chunks])
-        values, faults = Converter(decimal).numbers(cells, "." if table.separator in (",", None) else None)
+        values, faults = Converter(None, decimal)(cells, table.separator)
         if faults is not None and (faults == Fault.AMBIGUOUS).any():
             raise InputError(f"In the column {name}, a mark could be decimal or thousands. Say which with --decimal.")
         is_numeric = faults is None or (faults == Fault.UNREADABLE).sum() < 0.5 * (faults == Fault.NONE).sum()
@@ -56,8 +73,8 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         elif name:
             columns.inputs[name] = values if is_numeric else _words(cells)
     if columns.rows > 3 and all(map(_ends_in_its_total, columns.outputs.values())):
-        inputs, results = ({name: cells[:-1] for name, cells in part.items()} for part in columns[1:])
-        return Columns(columns.rows - 1, inputs, results)
+        inputs, results = ({name: cells[:-1] for name, cells in part.items()} for part in columns[1:3])
+        return Columns(columns.rows - 1, inputs, results, f"{columns.account} The last row is left out as a total.")
     return columns
 
 
@@ -75,8 +92,3 @@ def decimals_in(values: Floats) -> int | None:
 
 def is_category(words: int, rows: int) -> bool:
     return 0 < words <= min(_MAX_VALUES, rows // 2)
-
-
-def is_contract_number(name: str, column: Floats) -> bool:
-    is_numbering = len(column) > 20 and not (column % 1).any() and (np.diff(column) > 0).all()
-    return bool(is_numbering or set(fold(name).split()) & {"id", "nr"} or np.nanmax(np.abs(column)) > 1e11)

@@ -2,59 +2,106 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from gpmigrate.errors import InputError
+from gpmigrate.errors import InputError, suggest
+from gpmigrate.files.header import FIRST_ROWS, Header, Row, hits
+from gpmigrate.files.padding import column_number, padded, padded_cells
+from gpmigrate.tariff.columns import fold
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_CELLS = 50_000_000
-_HEADER_ROWS = 50
 
 
-def _check_size(path: Path) -> None:
+class Sheet(NamedTuple):
+    name: str
+    others: list[str]  # the sheets that hold something, and were not read
+    titles: int  # the filled rows above the header
+    values: pa.Table  # to convert
+    shown: pa.Table  # to pass on
+
+
+def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
     """The reader holds a sheet whole, empty cells included."""
-    with zipfile.ZipFile(path) as archive:
-        cells = 0
-        for entry in archive.infolist():
-            with archive.open(entry) as part:
-                if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4_096)):
-                    columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(corner[1])))
-                    cells = max(cells, columns * int(corner[2]))
-        if cells > MAX_CELLS or sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"{path} has over {MAX_CELLS:,} cells or unpacks to over 2 GB. Save its sheet as CSV.")
+    cells = 0
+    for entry in archive.infolist():
+        with archive.open(entry) as part:
+            if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4_096)):
+                cells = max(cells, column_number(corner[1]) * int(corner[2]))
+    if cells > MAX_CELLS or sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path} has over {MAX_CELLS:,} cells or unpacks to over 2 GB. Save its sheet as CSV.")
 
 
-def read_sheet(path: Path, hits: Callable[[Sequence[Any]], int]) -> pa.Table:
-    """The header is the early row with most `hits`, on whichever visible sheet."""
+def read_sheet(path: Path, expected: Collection[str], wanted: str | None) -> Sheet:
+    """The `wanted` sheet, or else the only visible one that holds policies."""
     try:
-        _check_size(path)
-        with CalamineWorkbook.from_path(path) as book:
-            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = {
-                name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
-            }
-            scores = {name: list(map(hits, sheet.to_python(nrows=_HEADER_ROWS))) for name, sheet in sheets.items()}
-            if not scores:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, archive)
+            with CalamineWorkbook.from_path(path) as book:
+                sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+                visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            filled = [name for name in sheets if sheets[name].height]
+            names = [name for name in filled if (name in visible if wanted is None else fold(name) == fold(wanted))]
+            if not names and wanted is not None:
+                raise InputError(f"{path} has no sheet '{wanted}' with rows. {suggest(wanted, filled)}")
+            if not names:
                 raise InputError(f"{path} is empty. Save it with a header row.")
-            most = max(map(max, scores.values()))
-            name, *rivals = (name for name in sheets if max(scores[name]) == most)
-            if rivals and most:
-                raise InputError(
-                    f"The sheets {name} and {rivals[0]} of {path} both hold policies. Save one on its own."
-                )
-            header, *rows = sheets[name].to_python()[scores[name].index(most) :]
-    except (CalamineError, zipfile.BadZipFile) as error:
+            name, header, titles = _choose(path, {name: sheets[name] for name in names}, expected)
+            values, shown = _tables(sheets[name], header, padded_cells(archive, name))
+    except (CalamineError, zipfile.BadZipFile, ParseError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it anew as xlsx, without a password.") from None
-    rows = [row for row in rows if any(cell != "" for cell in row)]
-    columns = list(zip(*rows, strict=True)) or [()] * len(header)
-    return pa.table(list(map(_column, columns)), names=[_text(cell, exact=False) for cell in header])
+    return Sheet(name, [other for other in filled if other != name], titles, values, shown)
+
+
+def _choose(path: Path, sheets: dict[str, CalamineSheet], expected: Collection[str]) -> tuple[str, int, int]:
+    """The sheet, its header's row from 0, and the number of title rows."""
+    tops: dict[str, list[Row]] = {
+        name: [*[()] * _corner(sheet)[0], *sheet.to_python(nrows=FIRST_ROWS + 1)] for name, sheet in sheets.items()
+    }
+    scores = {name: [hits(row, expected) if row else -1 for row in rows] for name, rows in tops.items()}
+    headers = {name: Header.among(tops[name], scores[name]) for name in sheets}
+    best = max(sheets, key=lambda name: (headers[name].hits, bool(headers[name].kinds)))
+    header = headers[best]
+    holders = [n for n in sheets if n == best or header.first_policy(tops[n], scores[n]) is not None]
+    if len(holders) > 1:
+        raise InputError(
+            f"The sheets {', '.join(holders[:-1])} and {holders[-1]} of {path} seem to hold policies. "
+            f'Name one at a time, as with --sheet "{best}".'
+        )
+    return best, header.place, header.titles(tops[best], scores[best], f"the sheet {best} of {path}")
+
+
+def _corner(sheet: CalamineSheet) -> tuple[int, int]:
+    return sheet.start or (0, 0)
+
+
+def _tables(sheet: CalamineSheet, header: int, formats: Iterable[tuple[int, int, str]]) -> tuple[pa.Table, pa.Table]:
+    top, left = _corner(sheet)
+    cells: list[list[Any]] = sheet.to_python(preserve_errors=True)
+    headings, *rows = cells[header - top :]
+    kept = [place for place, row in enumerate(rows) if any(cell != "" for cell in row)]
+    columns = list(zip(*(rows[place] for place in kept), strict=True)) or [()] * len(headings)
+    shown = list(map(_column, columns))
+    values = [_exact(cells) if pa.types.is_string(own.type) else own for cells, own in zip(columns, shown, strict=True)]
+    changed = set()
+    for row, column, code in formats:
+        i, j = row - header - 1, column - left
+        cell = rows[i][j] if 0 <= i < len(rows) and 0 <= j < len(headings) else ""
+        if isinstance(cell, float) and cell % 1 == 0 and cell >= 0:
+            rows[i][j] = padded(int(cell), code)
+            changed.add(j)
+    for j in changed:
+        shown[j] = _column([rows[place][j] for place in kept])
+    names = list(map(_text, headings))
+    return pa.table(values, names=names), pa.table(shown, names=names)
 
 
 def _column(cells: Sequence[Any]) -> pa.Array:
@@ -65,17 +112,23 @@ def _column(cells: Sequence[Any]) -> pa.Array:
         return pa.array(values, pa.float64()).cast(pa.int64() if is_whole else pa.float64())
     if kinds == {date}:
         return pa.array(values)
-    has_marks = any(isinstance(cell, str) and re.search(r"\d[.,]\d", cell) for cell in cells)
-    return pa.array([_text(cell, exact=has_marks) for cell in cells], pa.string())
+    return pa.array(list(map(_text, cells)), pa.string())
 
 
-def _text(cell: Any, *, exact: bool) -> str:
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return f"{Decimal(repr(cell)).normalize():f}"
+    return cell.value if isinstance(cell, CellError) else str(cell)
+
+
+def _exact(cells: Sequence[Any]) -> pa.Array:
     """A number among text must not be mistaken for one with a thousands mark, nor settle the text's marks."""
-    if not isinstance(cell, float):
-        return str(cell)
-    if cell % 1 == 0:
-        return f"{cell:.0f}"
-    if exact:
-        exponent = int(Decimal(repr(cell)).as_tuple().exponent)
-        return f"{Decimal(repr(cell)).scaleb(-exponent)}e{exponent}"
-    return re.sub(r"(\.\d{3})$", r"\g<1>0", repr(cell))
+    has_marks = any(isinstance(cell, str) and re.search(r"\d[.,]\d", cell) for cell in cells)
+
+    def text(cell: Any) -> str:
+        if not isinstance(cell, float) or cell % 1 == 0:
+            return _text(cell)
+        whole, _, decimals = _text(cell).partition(".")
+        return f"{whole}{decimals}e-{len(decimals)}" if has_marks else _text(cell) + "0" * (len(decimals) == 3)
+
+    return pa.array(list(map(text, cells)), pa.string())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from gpmigrate.arrays import Bools, Floats
 from gpmigrate.errors import InputError
-from gpmigrate.files.reading import PARQUET, TEXT, Source
+from gpmigrate.files.reading import Source
+from gpmigrate.files.source import PARQUET, TEXT, File
 from gpmigrate.storage import check_destination, replacing
 from gpmigrate.tariff.columns import fold
 
@@ -23,7 +24,7 @@ _SHEET_ROWS = 1_048_576
 
 def check_table_destination(path: Path, source: Source | None = None) -> None:
     check_destination(path, (*TEXT, ".xlsx", *PARQUET))
-    if isinstance(source, str | Path) and path.exists() and Path(source).exists() and path.samefile(source):
+    if isinstance(source, str | Path | File) and path.exists() and Path(source).exists() and path.samefile(source):
         raise InputError(f"{path} is the input file. Name another file with --out.")
 
 
@@ -34,8 +35,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
 
     def write(table: pa.Table) -> None:
         nonlocal writer, pending
-        table = _for_spreadsheets(table) if suffix in TEXT else table
-        writer = writer or stack.enter_context(_open(temporary, suffix, table.schema))
+        writer = writer or _open(temporary, suffix, table.schema, stack)
         _wait(pending)
         pending = background.submit(writer.write_table, table) if len(table) else None
 
@@ -94,22 +94,36 @@ class _Sheet(AbstractContextManager["_Sheet"]):
 def _for_a_sheet(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A sheet keeps 15 digits of a number, which would change a long contract number."""
     kind = cells.type
-    is_long = pa.types.is_integer(kind) and (pc.max(pc.abs(cells)).as_py() or 0) >= 10**15
-    return (
-        cells
-        if (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) and not is_long
-        else cells.cast(pa.large_string())
-    )
+    if kind == pa.float32():
+        return cells.cast(pa.string()).cast(pa.float64())  # its 0.1 means 0.1
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        text = cells.cast(pa.large_string())
+        digits = pc.replace_substring_regex(text, r"^[-0.]+|\.?0*$|\." if pa.types.is_decimal(kind) else "-", "")
+        return text if (pc.max(pc.utf8_length(digits)).as_py() or 0) > 15 else cells
+    return cells if pa.types.is_primitive(kind) else cells.cast(pa.large_string())
 
 
-def _open(path: Path, suffix: str, schema: pa.Schema) -> Any:
+class _Text(NamedTuple):
+    file: pa.NativeFile
+    delimiter: str
+
+    def write_table(self, table: pa.Table, *, header: bool = False) -> None:
+        options = pacsv.WriteOptions(include_header=header, delimiter=self.delimiter)
+        pacsv.write_csv(_for_spreadsheets(table), self.file, options)
+
+
+def _open(path: Path, suffix: str, schema: pa.Schema, stack: ExitStack) -> Any:
+    """The stack closes the file itself, since Windows will not rename or delete one that is open."""
+    if suffix not in PARQUET + TEXT:
+        return stack.enter_context(_Sheet(path, schema.names))
+    file = stack.enter_context(pa.OSFile(str(path), "wb"))
     if suffix in PARQUET:
         # Predictions and amounts hardly repeat, so a dictionary of them would only cost time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-        return pq.ParquetWriter(path, schema, use_dictionary=repeating, write_statistics=False)
-    if suffix not in TEXT:
-        return _Sheet(path, schema.names)
-    return pacsv.CSVWriter(path, schema, write_options=pacsv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ","))
+        return stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=repeating, write_statistics=False))
+    text = _Text(file, "\t" if suffix == ".tsv" else ",")
+    text.write_table(schema.empty_table(), header=True)
+    return text
 
 
 def _as_text(cells: Any) -> Any:
@@ -124,6 +138,9 @@ def _as_text(cells: Any) -> Any:
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
     def column(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = cells.type
+        if kind == pa.float64() and 1e10 <= (pc.max(pc.abs(cells)).as_py() or 0) < 2**63:
+            is_whole = pc.all(pc.equal(pc.floor(cells), cells)).as_py()
+            return cells.cast(pa.int64()) if is_whole else cells  # a long contract number, and not 1.2345e+11
         is_plain = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
         return cells if is_plain else _as_text(cells.cast(pa.large_string()))
 

@@ -1,0 +1,42 @@
+"""What a table is read from. It loads no library, so a verb can check its arguments at once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpmigrate.errors import InputError
+
+if TYPE_CHECKING:
+    from gpmigrate.files.reading import Source
+
+PARQUET, TEXT, WORKBOOK = (".parquet", ".pq"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, with what the user has said about reading it."""
+
+    path: Path
+    sheet: str | None = None
+    encoding: str | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+def chosen(source: "Source", sheet: str | None, encoding: str | None) -> "Source":
+    if sheet is None and encoding is None:
+        return source
+    suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else ""
+    if sheet is not None and suffix not in WORKBOOK:
+        raise InputError("--sheet is for a workbook (.xlsx). Leave it out.")
+    if encoding is not None and suffix not in TEXT:
+        raise InputError("--encoding is for a text file (.csv, .tsv or .txt). Leave it out.")
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"The encoding '{encoding}' is unknown. Use a name such as utf-8, cp1252 or cp850.") from None
+    return File(Path(str(source)), sheet, encoding)
