@@ -76,7 +76,7 @@ class Tally:
             summary.unseen.add(errors[unseen], excess[unseen, i])
             summary.unrounded += int(np.count_nonzero(spec.beyond_steps(truth[:, i])))
             self._misses[name].add(levels[excess[:, i] > 1])
-            summary.region = self._misses[name].region
+            summary.region = self._misses[name].region()
             worst = [
                 WorstPolicy(
                     policy=self._tariff.domain.record(levels[row]),

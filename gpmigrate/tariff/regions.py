@@ -43,20 +43,25 @@ class Misses:
                     break
         return {column: found[column][1] for column in sorted(sorted(found, key=found.__getitem__)[:_PHRASES])}
 
-    @property
-    def region(self) -> str | None:
-        """Such as "male, age 72 to 75", with its share unless it holds every miss."""
+    def region(self, *, are_all: bool = True) -> str | None:
+        """Such as "male, age 72 to 75", with its share unless it holds every miss there is."""
         if not self._limits or 2 * self._inside < self._count:
             return "in no one region" if self._count else None
         names, specs = self._domain.names, self._domain.inputs
         words = ", ".join(_phrase(names[column], specs[column], *ends) for column, ends in self._limits.items())
-        return words if self._inside == self._count else f"{words}: {self._inside:,} of the {self._count:,} misses"
+        if are_all and self._inside == self._count:
+            return words
+        share = "" if self._inside == self._count else f"{self._inside:,} of "
+        misses = f"{self._count:,} {'' if are_all else 'largest '}misses" if self._count > 1 else "largest miss"
+        return f"{words}: {share}the {misses}"
 
 
 def weak_region(domain: Domain, levels: Ints, excess: Floats, background: Ints) -> str | None:
+    """For a model that is still learning. Its largest misses cause the others, so only they are placed."""
+    is_large = excess > max(1.0, min(excess.max(initial=0), 1e100) / 10)
     misses = Misses(domain, background)
-    misses.add(levels[excess > 1])
-    return misses.region
+    misses.add(levels[is_large])
+    return misses.region(are_all=is_large.sum() == (excess > 1).sum())
 
 
 def _phrase(name: str, spec: Input, low: int, high: int) -> str:
