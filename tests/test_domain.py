@@ -1,7 +1,9 @@
 """The domain and its expressions, against plain Python over a listing of every policy."""
 
 import itertools
+import re
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpmigrate.arrays import among, distinct, without
+from gpmigrate.certification.errors import Tally
 from gpmigrate.tariff import Domain, Input, Output, load_tariff
 from gpmigrate.tariff.expressions import Expression
 
@@ -112,6 +115,89 @@ def test_decimal_steps_compare_as_decimals():
     rate = Input(min=0.0, max=0.3, step=0.1)
     assert Domain({"a": rate, "b": rate}, ["a + b == 0.3"]).count == 4
     assert rate.levels(np.array([0.1 + 0.2, 0.15, 0.4, np.nan, -np.inf])).tolist() == [3, -1, -1, -1, -1]
+
+
+DECIMALS = {
+    "a": Input(min=0.0, max=0.05, step=0.0025),
+    "b": Input(values=[0.01, 0.02, 0.1, 0.3]),
+    "m": Input(min=2e7, max=20_000_000.03, step=0.01),
+}
+decimals = st.recursive(
+    st.sampled_from(["a", "b", "0.03", "0.1", "1", "(m - 20000000)"]),
+    lambda inner: st.one_of(
+        st.builds("({} {} {})".format, inner, st.sampled_from("+--*"), inner),
+        st.builds(str.format, st.sampled_from(["abs({})", "({} / 3)", "({} / b)", "({} % 0.03)", "({} // b)"]), inner),
+    ),
+    max_leaves=4,
+)
+
+
+def assert_exact(rule):
+    values = [[Fraction(spec.show(level)) for level in range(spec.size)] for spec in DECIMALS.values()]
+    exact = compile(re.sub(r"\d+\.?\d*", r"F('\g<0>')", rule), "", "eval")
+    allowed = [eval(exact, dict(zip("abm", row, strict=True), F=Fraction)) for row in itertools.product(*values)]
+    domain = Domain(DECIMALS, [rule])
+    assert domain.contains(Domain(DECIMALS, []).enumerate()).tolist() == allowed
+    assert domain.count == sum(allowed)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "0.03 - a - b >= 0",
+        "0.03 - a - b > 0",
+        "abs(a - b) <= 0.0025",
+        "m - 20000000 == b",
+        "m % 1 <= 0.01",
+        "(1 + a) / (1 + b) - 1 >= 0",
+        "a / 3 + a / 3 + a / 3 - b == 0",
+    ],
+)
+def test_a_boundary_between_decimals_is_exact(rule):
+    assert_exact(rule)
+
+
+@given(st.builds("{} - a {} {}".format, decimals, st.sampled_from(["<", "<=", "=="]), st.just("0") | decimals))
+def test_constraints_on_decimals_agree_with_fractions(rule):
+    assert_exact(rule)
+
+
+def test_a_seed_draws_the_policies_that_it_drew_in_release_0_2_0():
+    domain = Domain(DECIMALS, ["a + b <= 0.12", "m * a - 1000 * b >= 50000"])
+    assert domain.sample(4, np.random.default_rng(0)).tolist() == [[9, 1, 2], [18, 1, 2], [13, 1, 2], [12, 1, 3]]
+
+
+def test_the_truth_is_never_rounded():
+    spec, truth = Output(abs=0.02, round=1), np.array([302.455, 302.02, 301.97, 302 + 1e-10])
+    assert spec.error(np.full(4, 302.3), truth).tolist() == [-0.455, -0.02, 0.03, 0]
+    assert (spec.excess(np.full(4, 302.3), truth) > 1).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("kept", [50, 20_000])
+@pytest.mark.parametrize(
+    ("misses", "region"),
+    [
+        ("30 <= age < 50", r"age 3\d to 4\d(: .*)?"),
+        ("30 <= age < 50 or age * term % 101 == 7", r"age 3\d to 4\d: .*"),
+        ("age * term % 7 == 1", "in no one region"),
+    ],
+)
+def test_a_reported_region_holds_what_it_counts(monkeypatch, kept, misses, region):
+    monkeypatch.setattr("gpmigrate.tariff.regions._ENOUGH", kept)
+    tariff = load_tariff("k2204")
+    domain, name = tariff.domain, next(iter(tariff.outputs))
+    levels = np.random.default_rng(0).permutation(domain.enumerate())
+    is_missed = Expression(misses, dict(zip(domain.names, domain.inputs, strict=True)), condition=True)(levels) > 0
+    errors = np.tile((is_missed * np.where(levels[:, 2] == 9, 100.0, 1.0))[:, None], len(tariff.outputs))
+    tally = Tally(tariff, levels)
+    for part in np.array_split(np.arange(len(levels)), 9):
+        tally.add(levels[part], errors[part], 0 * errors[part])
+    reported = tally.outputs[name].region
+    assert re.fullmatch(region, reported)
+    if found := re.fullmatch(r"age (\d+) to (\d+)(.*)", reported):
+        ages = levels[is_missed, 1]
+        inside = ((ages >= int(found[1])) & (ages <= int(found[2]))).sum()
+        assert found[3] == ("" if inside == len(ages) else f": {inside:,} of the {len(ages):,} misses")
 
 
 @given(st.integers(0, 50_000_000), st.sampled_from([-2, 2]))

@@ -129,7 +129,7 @@ class Table:
         scores = [hits(re.split(f'["{_SEPARATORS}]', line), expected) for line in lines]
         line = lines[scores.index(max(scores))]
         self.separator = max(_SEPARATORS, key=line.count) if set(line) & set(_SEPARATORS) else "\t"
-        rows = [self._cells(line) for line in lines]
+        rows = [self._cells(other if other is line else other[: csv.field_size_limit()]) for other in lines]
         header = Header.among(rows, scores)
         self.columns, self._skipped = rows[header.place], header.place + 1
         self._titles = header.titles(rows, scores, self.name)
