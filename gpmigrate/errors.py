@@ -1,10 +1,14 @@
 """The errors a user can meet. Each message names the cause and the next step."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 
 _EXTRAS = {"xgboost": ["xgboost"], "onnx": ["onnx", "onnxruntime"], "dask": ["distributed"]}
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|DefaultCPUAllocator|_STATUS_ALLOC_FAILED|bad.alloc|(failed to|cannot) allocate memory", re.IGNORECASE
+)
 
 
 class GpmigrateError(Exception):
@@ -15,6 +19,10 @@ class GpmigrateError(Exception):
 
 class InputError(GpmigrateError):
     """A tariff file, policy file, option or run folder cannot be used."""
+
+
+class ClusterError(InputError):
+    """The Dask cluster has gone away during a command."""
 
 
 class BudgetError(GpmigrateError):
@@ -33,6 +41,11 @@ class WaitingError(GpmigrateError):
     """The next step needs answers that are carried by hand, with `ask` and `tell`."""
 
     exit_code = 4
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch, CUDA's libraries, XGBoost and ONNX Runtime each say so in their own words, and not as a MemoryError."""
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -6,22 +6,19 @@ A task is a function and one argument, and it returns its result. No task writes
 import os
 import signal
 import threading
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
-from gpmigrate.errors import InputError, require_extra
+from gpmigrate.errors import ClusterError, InputError, require_extra
 from gpmigrate.processes import wait_for_parent
 
 MAX_WORKERS = 1_000
-_CONNECT_SECONDS = 10
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -67,8 +64,12 @@ class Workers:
             running |= {submit(function, item): item for item in islice(waiting, self.count - len(running))}
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            ended = wait(running, return_when=FIRST_COMPLETED).done
+            lost = [future for future in ended if isinstance(future.exception(), ClusterError)]
+            for future in ended.difference(lost):
                 yield running.pop(future), future
+            for future in lost:  # which is no fault of the task's
+                future.result()
 
     def in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         running: list[Future[Result]] = []
@@ -84,14 +85,16 @@ HERE = Workers()
 
 @contextmanager
 def open_workers(count: int | None = None, scheduler: str | None = None, preload: str = __name__) -> Iterator[Workers]:
-    """Local workers import the module `preload` at once, while the coordinator is busy with its own start."""
-    count = 1 if count is None else count
-    if not isinstance(count, int) or not 1 <= count <= MAX_WORKERS:
+    """Without a count, work runs in this process, or on all of a cluster's workers.
+
+    Local workers import the module `preload` at once, while the coordinator is busy with its own start.
+    """
+    if count is not None and (not isinstance(count, int) or not 1 <= count <= MAX_WORKERS):
         raise InputError(f"{count} workers cannot be used. Give a whole number from 1 to {MAX_WORKERS:,}.")
-    if scheduler is None and count == 1:
-        place = _here()
+    if scheduler is not None:
+        place = _cluster(scheduler, count)
     else:
-        place = _local(count, preload) if scheduler is None else _cluster(scheduler, count)
+        place = _local(count, preload) if count and count > 1 else _here()
     with place as workers:
         yield workers
 
@@ -142,48 +145,13 @@ def _local(count: int, preload: str) -> Iterator[Workers]:
         pools[-1].shutdown(kill_workers=True)
 
 
-_ONE_AT_A_TIME = threading.Lock()
-
-
-def _alone(function: Callable[[Any], Any], item: Any) -> Any:
-    """A Dask worker may have several threads, but the working folder and torch's seed belong to its process."""
-    with _ONE_AT_A_TIME:
-        return function(item)
-
-
-def _unless_begun(mark: str, function: Callable[[Any], Any], item: Any) -> Any:
-    from distributed import Event, get_client
-
-    if (begun := Event(mark, get_client())).is_set():
-        raise BrokenExecutor("its worker was lost")
-    begun.set()
-    return _alone(function, item)
-
-
 @contextmanager
-def _cluster(address: str, most: int) -> Iterator[Workers]:
+def _cluster(address: str, count: int | None) -> Iterator[Workers]:
     require_extra("dask", "--scheduler")
-    from distributed import Client, Event
+    from gpmigrate.cluster import Cluster
 
+    cluster = Cluster(address)
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}. Check the address.") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"The Dask scheduler at {address} has no workers. Start some with `dask worker`."
-            ) from None
-        executor, count = client.get_executor(pure=False), len(client.nthreads())
-        marks: dict[Future[Any], str] = {}
-
-        def submit_once(function: Callable[[Any], Any], item: Any) -> Any:
-            for ended in [future for future in marks if future.done()]:
-                Event(marks.pop(ended), client).clear()
-            future = executor.submit(_unless_begun, mark := f"gpmigrate-{uuid.uuid4().hex}", function, item)
-            marks[future] = mark
-            return future
-
-        yield Workers(count if most == 1 else most, partial(executor.submit, _alone), submit_once)
+        yield Workers(count or cluster.size, cluster.submit, cluster.submit_once)
+    finally:
+        cluster.close(release)

@@ -1,15 +1,19 @@
 """One contract for local processes and for a Dask cluster."""
 
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from distributed import LocalCluster
-from toys import ANNUITY, Toy
+from toys import ANNUITY, Toy, eventually, worst_excess
 
 import gpmigrate
 from gpmigrate.run import Run
+from gpmigrate.workers import open_workers
 
 LOGGING = 'import os\nopen(f"pid-{os.getpid()}", "w").close()\n'
 
@@ -70,7 +74,7 @@ def test_losing_a_worker_loses_nothing(where):
         import os, signal
         if len(open("asked.csv").readlines()) > 60 and not os.path.exists("died"):
             open("died", "w")
-            os.kill(os.getpid(), signal.SIGKILL)"""
+            os.kill(os.getppid(), signal.SIGKILL)"""
     toy = Toy(".", **ANNUITY | {"body": dying + ANNUITY["body"]})
     status = gpmigrate.fit(model="gp", run="spread", **where)
     assert Path("died").exists()
@@ -79,8 +83,52 @@ def test_losing_a_worker_loses_nothing(where):
     assert stored("spread") == stored("here")
 
 
+def test_a_cluster_takes_as_many_tasks_at_a_time_as_asked(cluster):
+    for asked, expected in ((None, 2), (1, 1), (3, 3)):
+        with open_workers(asked, cluster.scheduler_address) as workers:
+            assert workers.count == expected
+
+
+@pytest.mark.parametrize(("victim", "message"), [("worker", "has had no workers"), ("scheduler", "stopped answering")])
+def test_a_cluster_that_dies_during_a_command_is_named_and_loses_no_answer(victim, message):
+    stalling = 'import os, time\nwhile os.path.exists("stall") and len(open("asked.csv").readlines()) > 20:\n'
+    toy = Toy(
+        ".",
+        **ANNUITY
+        | {"body": stalling + '    open("stalled", "w"); time.sleep(0.1)\nreturn p.eval("worth = start")[["worth"]]'},
+    )
+    Path("stall").touch()
+    dask, local = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--scheduler-file", "at.json"]
+    local += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    impatient = "from gpmigrate import cli, cluster; cluster._PATIENCE_SECONDS = 2; cli.main()"
+    processes = {
+        "scheduler": subprocess.Popen([*dask, "scheduler", "--port", "0", *local]),
+        "worker": subprocess.Popen([*dask, "worker", "--no-nanny", "--nthreads", "1", *local]),
+    }
+    try:
+        eventually(lambda: Path("at.json").exists() and Path("at.json").stat().st_size)
+        address = json.loads(Path("at.json").read_text())["address"]
+        command = processes["command"] = subprocess.Popen(
+            [sys.executable, "-c", impatient, "fit", "--scheduler", address], stderr=subprocess.PIPE, text=True
+        )
+        eventually(Path("stalled").exists)
+        processes[victim].kill()
+        errors = command.communicate(timeout=60)[1]
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.wait()
+    assert command.returncode == 2
+    assert message in errors
+    assert "Traceback" not in errors
+    assert len(stored("gpmigrate-run")[0]) == 10
+    Path("stall").unlink()
+    assert gpmigrate.fit().rejected == 0
+    assert worst_excess(toy.labelled(50)) <= 1
+
+
 def test_a_scheduler_that_is_gone_is_named(cli, savings, monkeypatch):
-    monkeypatch.setattr("gpmigrate.workers._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("gpmigrate.cluster._CONNECT_SECONDS", 0.3)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
         address = empty.scheduler_address
         assert "has no workers" in cli("refine", "--budget", 900, "--scheduler", address).err

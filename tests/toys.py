@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +120,13 @@ class Toy:
     def labelled(self, count, seed=1):
         policies = fresh_policies(self.tariff, count, seed)
         return pd.concat([policies, self.truth(policies)], axis=1)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def fresh_policies(tariff, count, seed=1):

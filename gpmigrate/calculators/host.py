@@ -138,7 +138,7 @@ def _in_order(answer: object, policies: pd.DataFrame) -> pd.DataFrame:
         raise _unusable(f"returned {len(answer):,} rows for {len(policies):,} policies")
     if answer.index.dtype.kind == "i" and np.array_equal(np.sort(answer.index), policies.index):
         answer = answer.sort_index()  # grouping or sorting keeps each row's label
-    echoed = [name for name in policies if list(answer.columns).count(name) == 1]
+    echoed = [name for name in policies.columns if list(answer.columns).count(name) == 1]
     asked, echo = (list(frame[echoed].itertuples(index=False)) for frame in (policies, answer))
     if asked != echo and Counter(map(str, asked)) == Counter(map(str, echo)):
         raise _unusable("returned the policies in another order. Keep their order or their index")

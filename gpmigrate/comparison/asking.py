@@ -20,7 +20,7 @@ from gpmigrate.learning.progress import Listener, Progress
 from gpmigrate.run import Answers, Run, Setup
 from gpmigrate.run.folder import sha256
 from gpmigrate.tariff import Tariff
-from gpmigrate.tuning.scores import Scores, failure, measure
+from gpmigrate.tuning.scores import Scores, code_sha256, failure, measure, tables_sha256
 from gpmigrate.workers import Workers
 
 _CURVE = "curve.json"
@@ -59,7 +59,8 @@ def in_the_loop(
 ) -> list[Result]:
     """The model chooses its own policies. After each round it is scored on the test policies."""
     fixed = protocol.models[model]
-    with _run(folder, test.tariff, model, fixed, protocol.seed, budget, len(test)) as run:
+    purpose = budget, sha256(test.answers.outputs.tobytes()), code_sha256(), tables_sha256(test.tariff)
+    with _run(folder, test.tariff, model, fixed, protocol.seed, *purpose) as run:
         curve = run.read(_CURVE, _Curve) if (run.path / _CURVE).exists() else _Curve()
         since = time.perf_counter()
 

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto
 from torch.nn import Linear
 
-from gpmigrate.errors import InputError, has_extra
+from gpmigrate.errors import InputError
 from gpmigrate.exporting.kernels import array, between
 from gpmigrate.formula import Program
 from gpmigrate.surrogates.encoding import features_of
@@ -26,6 +26,8 @@ from gpmigrate.surrogates.networks.sparse import VariationalGP
 
 @singledispatch
 def mean_of(regressor: Any, x: Any) -> Any:
+    if hasattr(regressor, "boosters"):  # registering its class would load XGBoost for every model
+        return _boosted(regressor, x)
     raise InputError("This model has no ONNX form. Use `gpmigrate predict`, or fit another model.")
 
 
@@ -167,9 +169,3 @@ def _boosted(regressor: Any, x: Any) -> Any:
     return (total + sum(float(own["learner_model_param"]["base_score"].strip("[]")) for own in learners)) / len(
         learners
     )
-
-
-if has_extra("xgboost"):
-    from gpmigrate.surrogates.models.xgb import Boosters
-
-    mean_of.register(Boosters, _boosted)

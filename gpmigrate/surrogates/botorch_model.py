@@ -1,7 +1,9 @@
 """Any surrogate as a BoTorch model, so that BoTorch's acquisition functions can score policies."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,40 @@ import torch
 from botorch.models.model import Model
 from botorch.posteriors import GPyTorchPosterior
 from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNormal
+from gpytorch.settings import cholesky_jitter, min_variance
 from linear_operator.operators import DenseLinearOperator
+from linear_operator.utils.warnings import NumericalWarning
 from torch import Tensor
 
 from gpmigrate.errors import InputError
 from gpmigrate.surrogates.base import Surrogate
 
 _JOINT_ROWS = 1_000
+
+
+@contextmanager
+def _without_floors() -> Iterator[None]:
+    """Without jitter, a singular covariance is factored by its eigenvectors, with warnings that say so."""
+    with min_variance(double_value=0.0), cholesky_jitter(double_value=0.0), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NumericalWarning)
+        yield
+
+
+class _Posterior(GPyTorchPosterior):  # type: ignore[misc]
+    """GPyTorch raises a variance to 1e-10, and adds 1e-8 before it samples. A rate's whole tolerance can be less."""
+
+    @property
+    def variance(self) -> Any:
+        with _without_floors():
+            return super().variance
+
+    def rsample(self, sample_shape: torch.Size | None = None) -> Any:
+        with _without_floors():
+            return super().rsample(sample_shape)
+
+    def rsample_from_base_samples(self, sample_shape: torch.Size, base_samples: Tensor) -> Any:
+        with _without_floors():
+            return super().rsample_from_base_samples(sample_shape, base_samples)
 
 
 class BotorchModel(Model):  # type: ignore[misc]
@@ -61,7 +90,9 @@ class BotorchModel(Model):  # type: ignore[misc]
             MultivariateNormal(means[output].reshape(X.shape[:-1]), DenseLinearOperator(covariances[output]))
             for output in output_indices or range(self.num_outputs)
         ]
-        posterior = GPyTorchPosterior(
+        posterior = _Posterior(
             normals[0] if len(normals) == 1 else MultitaskMultivariateNormal.from_independent_mvns(normals)
         )
-        return posterior_transform(posterior=posterior, X=X) if posterior_transform else posterior
+        if posterior_transform:
+            posterior = posterior_transform(posterior=posterior, X=X)
+        return _Posterior(posterior.distribution) if type(posterior) is GPyTorchPosterior else posterior

@@ -5,7 +5,8 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from gpmigrate.arrays import spread_evenly
 from gpmigrate.run import Answers
-from gpmigrate.storage import replacing
+from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.surrogates.base import Surrogate
 from gpmigrate.surrogates.clock import time_limit
 from gpmigrate.surrogates.predictor import Predictor
@@ -23,6 +24,29 @@ from gpmigrate.tariff import Tariff
 from gpmigrate.workers import Workers
 
 _KEPT_RESIDUALS = 300
+_PACKAGE = Path(__file__).parents[1]
+_NUMERIC_LIBRARIES = (
+    "botorch",
+    "gpytorch",
+    "linear_operator",
+    "numpy",
+    "scikit-learn",
+    "torch",
+    "xgboost",
+    "xgboost-cpu",
+)
+
+
+@cache
+def code_sha256() -> str:
+    """Of what a fit runs. The version number would not do: the source can change under it."""
+    sources = {path.relative_to(_PACKAGE).as_posix(): file_sha256(path) for path in _PACKAGE.rglob("*.py")}
+    versions = {name: [found.version for found in distributions(name=name)] for name in _NUMERIC_LIBRARIES}
+    return hashlib.sha256(json.dumps([sources, versions], sort_keys=True).encode()).hexdigest()
+
+
+def tables_sha256(tariff: Tariff) -> list[str]:
+    return [file_sha256(path) for name in tariff.tables if (path := tariff.folder / name).is_file()]
 
 
 class Job(NamedTuple):
@@ -37,7 +61,14 @@ class Job(NamedTuple):
 
     @property
     def key(self) -> str:
-        setup = [version("gpmigrate"), *self[:4], self.tariff.text, list(self.tariff.outputs), self.seconds]
+        setup = [
+            code_sha256(),
+            *self[:4],
+            self.tariff.text,
+            tables_sha256(self.tariff),
+            list(self.tariff.outputs),
+            self.seconds,
+        ]
         digest = hashlib.sha256(json.dumps(setup, sort_keys=True).encode())
         for array in (*self.train, *self.test):
             digest.update(repr(array.shape).encode() + array.tobytes())

@@ -14,6 +14,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import Buffer, ModuleList
 
+from gpmigrate.surrogates.linalg import factor_of
 from gpmigrate.surrogates.networks.extractor import Extractor, ExtractorSettings
 from gpmigrate.surrogates.networks.layers import THESIS_KERNELS, KernelName, Layer, stationary
 from gpmigrate.surrogates.networks.network import Split
@@ -120,7 +121,7 @@ class GridKernel(LatentGP):
         matrix = (2 * self.head.log_scale).exp() * self.head.correlation(features, features)
         matrix = matrix + torch.diag(self.noise.expand(len(x)))
         with torch.no_grad():  # the closed-form gradient is several times cheaper than autograd's
-            precision = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+            precision = torch.cholesky_inverse(factor_of(matrix))
             slope = precision - torch.outer(precision @ y, precision @ y)
         return (slope * matrix).sum() / (2 * len(x))
 

@@ -15,6 +15,7 @@ from sklearn.cluster import kmeans_plusplus
 from torch import Tensor
 from torch.nn import Buffer, Module, Parameter
 
+from gpmigrate.surrogates.linalg import factor_of
 from gpmigrate.surrogates.per_output import Moments
 
 KernelName = Literal["rbf", "matern0.5", "matern1.5", "matern2.5"]
@@ -39,7 +40,10 @@ def centres(x: Tensor, count: int, *, kmeans: bool = True) -> Tensor:
         points = x[kmeans_plusplus(x.cpu().numpy(), count, random_state=0)[1].tolist()]
         for _ in range(_LLOYD_STEPS):
             nearest = torch.cdist(x, points).argmin(dim=1)
-            points = points.scatter_reduce(0, nearest[:, None].expand_as(x), x, "mean", include_self=False)
+            # By a product: `scatter_reduce` adds in no fixed order on CUDA.
+            members = (nearest == torch.arange(count, device=x.device)[:, None]).to(x.dtype)
+            sizes = members.sum(dim=1, keepdim=True)
+            points = torch.where(sizes > 0, members @ x / sizes.clamp(min=1), points)
     return points + 1e-3 * torch.randn_like(points)
 
 
@@ -106,7 +110,7 @@ class SparseLayer(Layer):
 
     def _whitening(self) -> Tensor:
         identity = torch.eye(len(self.points), dtype=self.points.dtype, device=self.points.device)
-        factor = torch.linalg.cholesky(self.correlation(self.points, self.points) + self.jitter * identity)
+        factor = factor_of(self.correlation(self.points, self.points) + self.jitter * identity)
         return torch.linalg.solve_triangular(factor, identity, upper=False).T * self.log_scale.exp()  # type: ignore[no-any-return]
 
     def train(self, mode: bool = True) -> Self:

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import Buffer, Parameter
 
+from gpmigrate.surrogates.linalg import factor_of
 from gpmigrate.surrogates.networks.layers import THESIS_KERNELS, KernelName, Layer, SparseLayer, centres, stationary
 from gpmigrate.surrogates.networks.network import Network, NetworkSettings, Split
 from gpmigrate.surrogates.per_output import Moments, in_chunks
@@ -83,7 +84,7 @@ class LatentGP(Network):
     def solve(self, products: Tensor, *, mean_only: bool = False) -> None:
         """The best posterior of the head, for products weighted by the answers' precisions."""
         identity = torch.eye(len(products) - 1, dtype=products.dtype, device=products.device)
-        factor = torch.linalg.cholesky(products[:-1, :-1] + identity)
+        factor = factor_of(products[:-1, :-1] + identity)
         self.head.mean.copy_(torch.cholesky_solve(products[:-1, -1:], factor).T)
         if not mean_only:
             self.head.root.copy_(torch.linalg.solve_triangular(factor, identity, upper=False).T)

@@ -11,6 +11,7 @@ from torch import Tensor
 from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.frame import Block
 from gpmigrate.surrogates.families.ratio.system import CONSTANTS, System
+from gpmigrate.surrogates.linalg import factor_if_definite
 
 
 class _Posterior:
@@ -25,8 +26,8 @@ class _Posterior:
         parts = [self._system.parts[block] for block in blocks]
         index = self._system.frame.tensor(np.concatenate([np.arange(p.start, p.stop) for p in parts]))
         taken = self._taken[:, index]
-        factor, failed = torch.linalg.cholesky_ex(self._covariance[index[:, None], index] - taken.T @ taken)
-        if failed:
+        factor = factor_if_definite(self._covariance[index[:, None], index] - taken.T @ taken)
+        if factor is None:
             return None
         return index, factor, torch.linalg.solve_triangular(factor, self.w[index, None], upper=False)[:, 0]
 

@@ -51,7 +51,7 @@ def _collapse(frame: Frame, numbers: list[int], weights: dict[Block, Tensor]) ->
     outer, column = np.unique(padded, axis=0, return_inverse=True)
     flat = torch.cat(list(weights.values()))
     values = flat.new_zeros(*(needed[number] for number in cells), len(outer))
-    values[tuple(map(frame.tensor, [*degrees[:, is_inside].T, column]))] = flat
+    values[tuple(map(frame.tensor, [*degrees[:, is_inside].T, column.ravel()]))] = flat  # 2-D in NumPy 2.0.0
     for place, number in enumerate(cells):
         functions = frame.tensor(np.asarray(frame.dimensions[number].table)[: needed[number]])
         values = torch.tensordot(values, functions, dims=([place], [0])).movedim(-1, place)
