@@ -153,8 +153,16 @@ def assert_exact(rule):
         "a / 3 + a / 3 + a / 3 - b == 0",
     ],
 )
-def test_a_boundary_between_decimals_is_exact(rule):
+def test_a_boundary_between_decimals_is_exact_also_in_onnx(rule):
     assert_exact(rule)
+    runtime = pytest.importorskip("onnxruntime")
+    from gpmigrate.exporting.graph import Graph
+
+    domain, levels, graph = Domain(DECIMALS, [rule]), Domain(DECIMALS, []).enumerate(), Graph()
+    inputs = [graph.input(name, is_text=False) for name in DECIMALS]
+    graph.output("allowed", domain.constraints[0].evaluate(inputs.__getitem__))
+    [allowed] = runtime.InferenceSession(graph.model("", {}).SerializeToString()).run(None, domain.native(levels))
+    assert allowed.tolist() == domain.contains(levels).tolist()
 
 
 @given(st.builds("{} - a {} {}".format, decimals, st.sampled_from(["<", "<=", "=="]), st.just("0") | decimals))

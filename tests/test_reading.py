@@ -176,6 +176,10 @@ def test_told_inputs_may_keep_the_mark_that_they_were_asked_with():
     assert (told.levels.tolist(), told.outputs.tolist()) == ([[10, 201]], [[2600]])
 
 
+def test_a_programs_banner_is_no_policy():
+    assert OutputReader(tariff())(saved("1 policy read\npremium\n7.25"))[1].tolist() == [[7.25]]
+
+
 def test_a_programs_earlier_chunks_settle_a_short_one():
     reader = OutputReader(tariff())
     assert [reader(saved(f"premium\n{cell}"))[1].item() for cell in ("7,25", "2,600")] == [7.25, 2.6]

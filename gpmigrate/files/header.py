@@ -10,6 +10,7 @@ from gpmigrate.tariff.columns import fold
 FIRST_ROWS = 50
 CURRENCY = r"€|\$|£|EUR|USD|GBP|CHF"
 _UNIT = re.compile(rf"(?<=.) ?(?:[(\[](?:in )?(?:{CURRENCY})[)\]]| (?:in )?(?:{CURRENCY}))$", re.IGNORECASE)
+_NUMBER = re.compile(r"(?=.*\d)(?:[\W\deET]|EUR|USD|GBP|CHF)+")  # or a date
 
 Row = Sequence[Any]
 
@@ -30,7 +31,7 @@ def is_filled(row: Row) -> bool:
 
 def _kind(cell: Any) -> str:
     text = str(cell).strip()
-    return text and ("number" if re.match(rf"(\W|{CURRENCY})*\d", text) else "text")
+    return text and ("number" if _NUMBER.fullmatch(text[:60]) else "text")
 
 
 class Header(NamedTuple):

@@ -90,7 +90,10 @@ def _tables(sheet: CalamineSheet, header: int, formats: Iterable[tuple[int, int,
     kept = [place for place, row in enumerate(rows) if any(cell != "" for cell in row)]
     columns = list(zip(*(rows[place] for place in kept), strict=True)) or [()] * len(headings)
     shown = list(map(_column, columns))
-    values = [_exact(cells) if pa.types.is_string(own.type) else own for cells, own in zip(columns, shown, strict=True)]
+    values = [
+        _exact(column) if pa.types.is_string(own.type) and float in map(type, column) else own
+        for column, own in zip(columns, shown, strict=True)
+    ]
     changed = set()
     for row, column, code in formats:
         i, j = row - header - 1, column - left
