@@ -1,5 +1,6 @@
 """Every row of a file is accounted for, every number is read right or refused, and other cells pass unchanged."""
 
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -250,7 +251,7 @@ def open_here():
     return [link for fd in Path("/proc/self/fd").iterdir() if (link := fd.resolve()).parent == Path.cwd()]
 
 
-@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="lists open files as Linux does")
+@pytest.mark.skipif(sys.platform != "linux", reason="lists open files as Linux does")
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
 def test_no_file_is_open_when_it_is_renamed_or_deleted_as_windows_demands(monkeypatch, suffix):
     seen, path, table = [], Path(f"out{suffix}"), pa.table({"age": [30], "sum": [600]})
