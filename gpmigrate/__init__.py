@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gpmigrate.api.auditing import export, report, verify
     from gpmigrate.api.checking import certify
     from gpmigrate.api.comparing import benchmark, models
+    from gpmigrate.api.declaring import unchanged, withdraw
     from gpmigrate.api.exchanging import ask, tell
     from gpmigrate.api.serving import Model, explain, load, predict, predict_file
     from gpmigrate.api.starting import fit, init, migrate, refine
@@ -21,6 +22,7 @@ _HOMES = {
     "auditing": ("export", "report", "verify"),
     "checking": ("certify",),
     "comparing": ("benchmark", "models"),
+    "declaring": ("unchanged", "withdraw"),
     "exchanging": ("ask", "tell"),
     "serving": ("Model", "explain", "load", "predict", "predict_file"),
     "starting": ("fit", "init", "migrate", "refine"),
@@ -30,7 +32,7 @@ _HOMES = {
 __all__ = [
     "BudgetError", "CalculatorError", "GpmigrateError", "InputError", "Model", "Status", "WaitingError",
     "ask", "benchmark", "certify", "explain", "export", "fit", "init", "load", "migrate", "models", "predict",
-    "predict_file", "refine", "report", "status", "tell", "verify",
+    "predict_file", "refine", "report", "status", "tell", "unchanged", "verify", "withdraw",
 ]  # fmt: skip
 
 

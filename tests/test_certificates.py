@@ -67,11 +67,13 @@ class Simulation:
 
     def __init__(self, seed, monkeypatch):
         self.rng, self.known, self.draws = np.random.default_rng([seed, 7]), np.zeros((0, 1), dtype=np.int64), []
-        self.records = {}
+        calculator = SimpleNamespace(id=0)
         ledger = SimpleNamespace(
-            answers=lambda: (self.known, np.zeros((len(self.known), 1))),
+            evidence=lambda: (self.known, np.zeros((len(self.known), 1))),
+            guides=lambda: (self.known[:0], None),
+            turn=lambda: 0,
+            sources=SimpleNamespace(present=lambda: calculator, of_present_lineage=lambda: [calculator]),
             rejections=lambda: SimpleNamespace(levels=[]),
-            calls=lambda: SimpleNamespace(labelled_rows=0),
         )
         self.run = SimpleNamespace(
             tariff=self.TARIFF,
@@ -82,6 +84,7 @@ class Simulation:
         )
         self.certifier = DomainCertifier(self.run, self, self)
         monkeypatch.setattr(self.certifier.attempts, "issue", self.issue)
+        monkeypatch.setattr(self.certifier, "judge", lambda: SimpleNamespace(objection=lambda **_: None))
         monkeypatch.setattr("gpmigrate.certification.domain.write_evidence", lambda *_: None)
         self.trained = np.zeros((1, 1), dtype=np.int64)
 
@@ -178,7 +181,7 @@ def test_an_interrupted_attempt_resumes_its_draw(savings):
     with pytest.raises(KeyboardInterrupt):
         gpmigrate.certify(on_progress=interrupt)
     assert gpmigrate.status().attempts[0]["draws"] == 3_688
-    certificate = gpmigrate.certify(budget=5_185 - len(set(savings.asked())))
+    certificate = gpmigrate.certify(budget=1 + 5_185 - len(set(savings.asked())))
     assert (certificate.sample.attempt, len(certificate.attempts), len(savings.asked_once())) == (1, 1, 5_185)
 
 
@@ -191,14 +194,32 @@ def test_a_budget_too_small_for_a_certificate_buys_nothing(cli, savings):
     assert len(savings.asked()) == 500
 
 
-def test_a_later_answer_that_the_model_misses_revokes_its_certificate(savings):
-    assert gpmigrate.certify().certified
-    savings.rewrite(SAVINGS["body"].replace("+ 12", "+ 12 + (p.amount == 77777.77)"))
+def test_a_later_answer_that_the_model_misses_revokes_its_certificate():
+    Toy(".", **SAVINGS | {"body": SAVINGS["body"].replace("+ 12", "+ 12 + (p.amount == 77777.77)")})
+    assert gpmigrate.migrate(budget=7_000).certified
     odd = pd.DataFrame({"sex": ["male"], "age": [30], "term": [9], "amount": [77777.77]})
     assert not gpmigrate.certify(odd).certified
-    assert not gpmigrate.status().certified
-    assert gpmigrate.certify().verdict == "failed"
-    assert gpmigrate.status().attempts[0]["outcome"] == "refuted"
+    assert "amount 77777.77" in gpmigrate.status().reason
+    assert (gpmigrate.status().certified, gpmigrate.verify().certified) == (False, False)
+    certificate = gpmigrate.certify()
+    assert (certificate.verdict, certificate.failed) == ("failed", 1)
+    assert gpmigrate.status().attempts[-3]["outcome"] == "refuted"
+
+
+def test_a_smaller_share_buys_the_larger_sample_once(cli, savings):
+    assert gpmigrate.certify().sample.share == 0.001
+    outcome = cli("certify", "--share", 0.0001, "--json")
+    certificate = json.loads(outcome.out)
+    draws = certificate["sample"]["draws"]
+    assert (outcome.code, certificate["scope"], certificate["sample"]["attempt"]) == (0, "sampled", 2)
+    assert 0.9999**draws <= 0.05 / 4 < 0.9999 ** (draws - 1)
+    assert "at most 0.01% of the domain" in certificate["statement"]
+    calls = len(savings.asked())
+    assert calls > draws
+    assert gpmigrate.certify(share=0.0005).file == gpmigrate.certify().file == certificate["file"]
+    assert (len(savings.asked()), gpmigrate.verify().certified) == (calls, True)
+    for arguments in (["--share", 0], ["--share", 0.5], ["--share", 0.0001, "--portfolio", "p.csv"]):
+        assert cli("certify", *arguments).code == 2
 
 
 def test_a_portfolio_adds_up_and_a_refused_row_prevents_a_pass(savings, monkeypatch):

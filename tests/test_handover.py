@@ -21,7 +21,8 @@ NASTY = "<img src=x onerror=document.title='run'></script>"
 
 @pytest.fixture(scope="module")
 def _certified_folder(tmp_path_factory):
-    toy = Toy(tmp_path_factory.mktemp("certified"), **SAVINGS)
+    outage = '\n        import os\n        if os.path.exists("outage"): raise OSError("the server is down")'
+    toy = Toy(tmp_path_factory.mktemp("certified"), **SAVINGS | {"body": outage + SAVINGS["body"]})
     toy.path.write_text(f'name = "{NASTY}"\n' + toy.path.read_text().replace('"female"', f'"{NASTY}"'))
     assert gpmigrate.migrate(toy.path, budget=7_000, run=toy.folder / RUN).certified
     assert gpmigrate.certify(toy.labelled(50), run=toy.folder / RUN).certified
@@ -60,7 +61,8 @@ def test_the_reconciliation_has_every_contract_once(cli, savings, suffix):
 
 def test_someone_elses_folder_is_used_without_running_or_changing_anything(cli, certified):
     certified.labelled(5).to_csv("in.csv", index=False)
-    for name in ("legacy.py", "gpmigrate-run/legacy.py", "gpmigrate-run/sitecustomize.py"):
+    Path("legacy.py").unlink()
+    for name in ("gpmigrate-run/legacy.py", "gpmigrate-run/sitecustomize.py"):
         Path(name).write_text("open('ran', 'w')")
     for command in ("predict in.csv --out out.csv", "report --out r.html", "export --out m.onnx", "verify"):
         assert cli(*command.split()).code == 0
@@ -159,7 +161,7 @@ def test_a_later_command_does_not_seal_a_change_in(certified):
 
 def test_an_outage_during_a_small_portfolio_revokes_no_certificate(certified):
     contracts = certified.labelled(2, seed=77).drop(columns="premium")
-    certified.rewrite("raise OSError('the server is down')")
+    Path("outage").touch()
     with pytest.raises(gpmigrate.CalculatorError, match="server is down"):
         gpmigrate.certify(contracts)
     assert gpmigrate.status().certified

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gpmigrate
-from gpmigrate.run import Run, ledger
+from gpmigrate.run import Run, database
 from gpmigrate.run.upgrade import FORMAT
 
 SAMPLED, RUN = Path(__file__).with_name("runs") / "format-2-certified/sampled", Path("run")
@@ -126,7 +126,7 @@ def test_an_upgrade_that_is_cut_off_at_any_rename_is_finished_by_the_next_comman
 
 def test_a_new_column_of_the_ledger_gets_its_default(monkeypatch):
     copy(2)
-    monkeypatch.setattr(ledger, "_SCHEMA", ledger._SCHEMA.replace("purpose TEXT", "new DEFAULT 7, purpose TEXT"))
+    monkeypatch.setattr(database, "_SCHEMA", database._SCHEMA.replace("purpose TEXT", "new DEFAULT 7, purpose TEXT"))
     write()
     with closing(sqlite3.connect(RUN / "ledger.sqlite")) as db:
         assert db.execute("SELECT DISTINCT new FROM policies").fetchall() == [(7,)]

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from gpmigrate.certification.records import Attempts
+from gpmigrate.certification.standing import Judge
 from gpmigrate.errors import InputError, require_extra
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
+from gpmigrate.run.folder import check_outside_runs
 from gpmigrate.run.seal import SEAL
 from gpmigrate.storage import check_destination
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Verification(BaseModel):
-    """`verified` says that the files are unchanged and the certificates true. One may truly have failed."""
+    """`verified` says that the files are unchanged and the certificates true. One may not stand."""
 
     verified: bool
     certified: bool
@@ -32,6 +33,7 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
         Run(path)
 
     from gpmigrate.certification.audit import faults_of
+    from gpmigrate.certification.moved import unmoved
     from gpmigrate.surrogates.predictor import Predictor
     from gpmigrate.surrogates.registry import check_device
 
@@ -40,15 +42,18 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
     try:
         folder = Run(path)
         if not (faults := folder.broken_seal()):
-            predictor = Predictor.load(folder, device)
-            for attempt, certificate in Attempts(folder).standing(predictor.sha256):
-                faults += (f"{attempt.file} {fault}." for fault in faults_of(folder, predictor, attempt, certificate))
-                checked.append(certificate.model_dump(include={"file", "scope", "verdict", "checked", "statement"}))
+            predictor = unmoved(folder, Predictor.load(folder, device))
+            for judged in Judge.of(folder, predictor, thorough=True).all():
+                faults += (f"{judged.attempt.file} {fault}." for fault in faults_of(folder, predictor, judged))
+                shown = {"file", "scope", "verdict", "checked", "statement", "declarations"}
+                checked.append(judged.certificate.model_dump(include=shown) | {"state": judged.state})
             if not checked:
                 faults.append(f"The model has no certificate to verify. Run `gpmigrate certify{folder.option}`.")
     except InputError as error:
         faults.append(str(error))
-    is_certified = not faults and any(found["verdict"] == "certified" for found in checked)
+    states = {found["state"] for found in checked}
+    is_contradicted = any(found["scope"] != "portfolio" and found["state"] == "refuted" for found in checked)
+    is_certified = not faults and "certified" in states and not is_contradicted
     return Verification(verified=not faults, certified=is_certified, faults=faults, certificates=checked)
 
 
@@ -58,6 +63,7 @@ def report(
     """Write one offline page for an auditor. `axes` names the two inputs of its maps."""
     folder = Run(Path(run))
     check_destination(Path(out), (".html", ".htm"))
+    check_outside_runs(Path(out))
 
     from gpmigrate.api.state import status
     from gpmigrate.reporting.page import write_report
@@ -70,8 +76,10 @@ def export(out: str | Path, *, run: str | Path = DEFAULT_RUN, device: str = "aut
     """Write the model as an ONNX graph, once that has been checked against the evidence."""
     folder = Run(Path(run))
     check_destination(Path(out), (".onnx",))
+    check_outside_runs(Path(out))
     require_extra("onnx", "export")
 
     from gpmigrate.exporting.checking import export_checked
 
-    return export_checked(folder, Path(out), device)
+    with Run.alone(folder.path, may_be_read_only=True):
+        return export_checked(folder, Path(out), device)

@@ -60,7 +60,7 @@ def benchmark(
     decimal: str | None = None,
     out: str | Path = DEFAULT_BENCHMARK,
     device: str = "auto",
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> "Benchmark":

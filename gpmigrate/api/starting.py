@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gpmigrate.api import ASKING
 from gpmigrate.api.state import Status, status
 from gpmigrate.errors import InputError, suggest
+from gpmigrate.files.source import chosen
 from gpmigrate.learning.progress import Listener, unheard
 from gpmigrate.mortality import candidates_of
 from gpmigrate.places import DEFAULT_RUN, REPORT
@@ -16,10 +17,9 @@ from gpmigrate.storage import replacing
 from gpmigrate.surrogates.registry import check_name, create
 from gpmigrate.tariff import Tariff, load_tariff, parse_tariff
 from gpmigrate.tariff.file import LOCAL_FILE, default_tariff
-from gpmigrate.workers import open_workers
+from gpmigrate.workers import Workers, open_workers
 
 if TYPE_CHECKING:
-    from gpmigrate.files.labelled import Labelled
     from gpmigrate.files.reading import Source
 
 ACQUISITIONS = ("risk", "variance", "random", "integrated")
@@ -31,6 +31,8 @@ def init(
     data: "Source | None" = None,
     outputs: Sequence[str] = (),
     decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> list[Path]:
     """Write a tariff file: drafted from labelled `data`, or else a commented one with an example calculator."""
     path = Path(path)
@@ -43,7 +45,11 @@ def init(
     else:
         from gpmigrate.files.draft import draft_tariff
 
-        texts = {path: draft_tariff(data, [outputs] if isinstance(outputs, str) else outputs, decimal)}
+        texts = {
+            path: draft_tariff(
+                chosen(data, sheet, encoding), [outputs] if isinstance(outputs, str) else outputs, decimal
+            )
+        }
         try:
             parse_tariff(texts[path])
         except InputError as error:
@@ -67,9 +73,11 @@ def fit(
     seed: int = 0,
     tune: int = 0,
     decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     device: str = "auto",
     budget: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Status:
@@ -83,46 +91,28 @@ def fit(
     if not loaded.calculator and data is None:
         raise InputError(f"{loaded.path} has no [calculator]. Add one, or give labelled rows with --data FILE.")
 
-    from gpmigrate.files.labelled import read_labelled
+    from gpmigrate.api.given import read_given
 
     candidates_of(loaded)  # a table that cannot be read is named before any call is paid for
-    if isinstance(data, str | Path) and Run.exists(Path(data)):
-        labelled: Labelled | None = _answers_of(Run(Path(data)), loaded)
-    else:
-        labelled = None if data is None else read_labelled(data, loaded, decimal)
+    labelled = None if data is None else read_given(chosen(data, sheet, encoding), loaded, decimal)
 
     choices = {"model": model, "hyperparameters": hp, "seed": seed, "tune": tune}
     setup = Setup.of(loaded, path, data_sha256=labelled and labelled.sha256, **choices)
     with open_workers(workers, scheduler, ASKING) as pool:
+        if not labelled:
+            warm_up_calculator(pool, loaded)
         from gpmigrate.learning.loop import Loop
 
         create(model, loaded, hp, seed, device)  # a wrong setting must not leave a run behind
         with Run.lock(path, create=True):
             folder = Run.begin(path, setup, loaded)
             if labelled:
-                folder.ledger.propose(labelled.levels, "data")
-                folder.ledger.record(labelled.levels, labelled.outputs)
+                folder.ledger.start_from(labelled.parts)
             if not folder.model():
                 Loop(folder, device, budget, on_progress, pool).start()
-    return status(run).model_copy(update={"refusals": labelled.refusals if labelled else []})
-
-
-def _answers_of(earlier: Run, tariff: Tariff) -> "Labelled":
-    """Another run's answers, less those that this tariff file rules out."""
-    import pandas as pd
-
-    from gpmigrate.files.labelled import read_labelled
-
-    if (
-        earlier.setup.parameters_sha256
-        != Setup.of(tariff, earlier.path, data_sha256=None, model="", hyperparameters={}, seed=0).parameters_sha256
-    ):
-        raise InputError(f"{earlier.path} was priced with other parameters. Set the same ones, or leave out --data.")
-    levels, outputs = earlier.ledger.answers()
-    rows = pd.DataFrame(
-        earlier.tariff.domain.native(levels) | dict(zip(earlier.tariff.outputs, outputs.T, strict=True))
+    return status(run).model_copy(
+        update={"refusals": labelled.refusals, "account": labelled.account} if labelled else {}
     )
-    return read_labelled(rows, tariff, None)._replace(refusals=[])
 
 
 def refine(
@@ -131,7 +121,7 @@ def refine(
     run: str | Path = DEFAULT_RUN,
     acquisition: str = "risk",
     device: str = "auto",
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Status:
@@ -141,9 +131,12 @@ def refine(
     folder.tariff.require_calculator()
 
     with open_workers(workers, scheduler, ASKING) as pool, Run.lock(folder.path):
+        warm_up_calculator(pool, folder.tariff)
         from gpmigrate.learning.loop import Loop
 
-        Loop(folder, device, budget, on_progress, pool).refine(acquisition)
+        loop = Loop(folder, device, budget, on_progress, pool)
+        loop.refine(acquisition)
+        loop.certifier().judge().uphold()
     return status(run)
 
 
@@ -156,7 +149,13 @@ def migrate(tariff: str | Path | None = None, *, budget: int, acquisition: str =
     shared = {key: options[key] for key in ("run", "device", "workers", "scheduler", "on_progress") if key in options}
     refined = refine(budget, acquisition=acquisition, **shared)
     report(Path(refined.run, REPORT), run=refined.run, device=options.get("device", "auto"))
-    return refined.model_copy(update={"refusals": started.refusals})
+    return refined.model_copy(update={"refusals": started.refusals, "account": started.account})
+
+
+def warm_up_calculator(workers: Workers, tariff: Tariff) -> None:
+    from gpmigrate.calculators.kinds import warm_up
+
+    warm_up(workers, tariff)
 
 
 def check_budget(budget: int | None) -> None:

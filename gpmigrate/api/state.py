@@ -6,8 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from gpmigrate.calculators.batch import how_to_carry, wanted
+from gpmigrate.calculators.runner import RECHECKS
 from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, draws_of
-from gpmigrate.certification.records import Attempts, Certificate
+from gpmigrate.certification.records import Certificate
+from gpmigrate.certification.standing import REFITTED, Judge, State, about_the_domain, judge_of
 from gpmigrate.learning.progress import Notes, Round
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
@@ -17,13 +19,28 @@ from gpmigrate.tariff.rejections import likely_constraints
 CertificateState = Literal["certified", "failed", "stale", "none"]
 
 
+class PortfolioStanding(BaseModel):
+    """It speaks of the file with this hash, whatever that is called."""
+
+    name: str
+    sha256: str
+    sheet: str | None
+    decimal: str | None
+    number: int
+    file: str
+    state: State
+    statement: str
+
+
 class Standing(BaseModel):
     """What is certified about a run's present model. `certified` speaks of the whole domain."""
 
     certified: bool
     certificate_state: CertificateState
-    certificate: Certificate | None
+    reason: str | None  # why a certificate about the domain no longer counts
+    certificate: Certificate | None  # as it reads today
     certified_portfolios: list[str]
+    portfolios: list[PortfolioStanding]
 
 
 class Status(Standing):
@@ -35,45 +52,84 @@ class Status(Standing):
     calls: dict[str, int]
     rounds: list[Round]
     attempts: list[dict[str, Any]]
+    account: str = ""  # what `fit --data` has read
     refusals: list[dict[str, Any]]  # rows of `fit --data` that could not be used
     rejected: int  # policies that the calculator would not price
     likely_constraints: list[str]  # that would rule them out
     waiting: int  # answers that `tell` has yet to bring
+    declarations: list[str]  # what the user has vouched for
     notices: list[str]
     next_step: str
 
 
 def standing(run: str | Path = DEFAULT_RUN) -> Standing:
-    """This needs no ledger, so a model can be served without its answers."""
-    folder = Run(Path(run))
-    stored, attempts = folder.model(), Attempts(folder)
-    certificates = [certificate for _, certificate in attempts.standing(stored.sha256 if stored else "")]
-    certificate = next((found for found in reversed(certificates) if found.scope != "portfolio"), None)
-    is_stale = any(a.has_certificate and a.model_sha256 != (stored and stored.sha256) for a in attempts.all)
+    return _standing(judge_of(Run(Path(run))))
+
+
+def _standing(judge: Judge) -> Standing:
+    judged = judge.all()
+    domain, by_file = about_the_domain(judged), {found.attempt.portfolio: found for found in judged}
+    portfolios = [
+        PortfolioStanding(
+            name=found.issued.portfolio.name,
+            sha256=found.issued.portfolio.sha256,
+            sheet=found.issued.portfolio.sheet,
+            decimal=found.issued.portfolio.decimal,
+            number=found.attempt.number,
+            file=found.attempt.file,
+            state=found.state,
+            statement=found.certificate.statement,
+        )
+        for found in (by_file.get(last.portfolio) or judge.judge(last) for last in judge.attempts.latest_portfolios())
+        if found.issued.portfolio
+    ]
+    is_refitted = any(a.has_certificate and a.model_sha256 != judge.model_sha256 for a in judge.attempts.all)
+    state: CertificateState = "stale" if is_refitted else "none"
+    if domain:
+        state = "stale" if domain.state == "stale" else domain.certificate.verdict
     return Standing(
-        certified=bool(certificate and certificate.certified),
-        certificate_state=certificate.verdict if certificate else "stale" if is_stale else "none",
-        certificate=certificate,
-        certified_portfolios=[found.portfolio.name for found in certificates if found.portfolio and found.certified],
+        certified=state == "certified",
+        certificate_state=state,
+        reason=domain.reason if domain else REFITTED if is_refitted else None,
+        certificate=domain.certificate if domain and state != "stale" else None,
+        certified_portfolios=[portfolio.name for portfolio in portfolios if portfolio.state == "certified"],
+        portfolios=portfolios,
     )
 
 
 def status(run: str | Path = DEFAULT_RUN) -> Status:
-    """Report on a run. This reads its files, and loads neither the model nor the calculator."""
-    folder, now = Run(Path(run)), standing(run)
-    stored, attempts = folder.model(), Attempts(folder)
+    """Report on a run. This never loads the calculator, and the model only for answers newer than its certificate."""
+    judge = judge_of(folder := Run(Path(run)))
+    now, stored, attempts = _standing(judge), folder.model(), judge.attempts
     rounds = Notes.model_validate(stored.notes if stored else {}).rounds
     source = folder.tariff.path
     is_edited = source.is_file() and file_sha256(source) != folder.setup.tariff_sha256
     edited = f"{source} has changed. This run keeps to its own copy; start a new run to use the changes."
-    notices = [edited] * is_edited + list(filter(None, [folder.ledger.changed_answer()]))
+    notices = [edited] * is_edited + list(filter(None, [change := folder.ledger.rechecks.changed_answer()]))
+    if (judge.edit or folder.ledger.earlier_calculators()) and not now.certified:
+        notices.append(f"{judge.edit or 'The calculator has changed.'} Its earlier answers are no evidence now.")
     if not folder.is_sealed:
         notices.append("A command is at work on this run, or was interrupted. Until one ends, this may be out of date.")
     rejected, reasons = folder.ledger.rejections()
     constraints = likely_constraints(folder.tariff, rejected, folder.ledger.answers().levels) if reasons else []
     waiting = len(wanted(folder)) if folder.tariff.is_batch else 0
-    step = _next_step(folder, rounds, now.certificate_state, draws_of(attempts.next_draw) + HUNT)
-    if reasons:
+    sampled_cost = draws_of(attempts.next_draw) + HUNT
+    step = _next_step(folder, rounds, now.certificate_state, sampled_cost)
+    if judge.edit:
+        step = (
+            f"If the edit changes no answer, say why: `gpmigrate unchanged --reason TEXT{folder.option}`. "
+            f"Or else learn it as it is: {_refine(folder, sampled_cost, afresh=True)}."
+        )
+    elif change:
+        step = f"Once the calculator gives its earlier answers, repeat `gpmigrate certify{folder.option}`."
+    elif now.certificate and not now.certified and not now.certificate.failed and any(judge.disputes()):
+        step = (
+            "Find out whether the portfolio or the calculator is right. "
+            f"{_refine(folder, sampled_cost)} asks for the contracts in doubt."
+        )
+    elif now.certificate and not now.certified and not judge.objection():
+        step = f"Nothing speaks against the model any more. Repeat `gpmigrate certify{folder.option}`."
+    if reasons and not judge.edit:
         notices.append(
             f"The calculator rejected {len(reasons):,} policies that the tariff file allows, "
             "which prevents a certificate. "
@@ -97,6 +153,7 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
         rejected=len(reasons),
         likely_constraints=constraints,
         waiting=waiting,
+        declarations=attempts.declarations(),
         notices=notices,
         next_step=step,
     )
@@ -112,11 +169,17 @@ def _next_step(run: Run, rounds: list[Round], state: CertificateState, sampled_c
         )
     if not run.tariff.calculator:
         return f"Check the model on other contracts: `gpmigrate certify --portfolio FILE{option}`."
-    spent, unasked = run.ledger.calls().total, run.tariff.domain.count - run.ledger.answered()
+    unasked = run.tariff.domain.count - run.ledger.evidence_count()
     if not unasked and rounds[-1].answers >= run.tariff.domain.count and state == "failed":
         return "Every policy has been asked. Check the calculator on the worst policies of the certificate."
-    if rounds[-1].worst <= 1 and state != "failed":
+    is_misled = Notes.model_validate(run.require_model().notes).revision != run.ledger.revision()
+    if rounds[-1].worst <= 1 and state != "failed" and not is_misled:
         cost = unasked if unasked <= LISTED_BY_DEFAULT else sampled_cost
         return f"The model looks ready. `gpmigrate certify{option}` takes about {cost:,} more calls."
-    budget = -(-(spent + min(unasked, sampled_cost + max(spent, 5_000)) + 1) // 1_000) * 1_000
-    return f"Keep learning: `gpmigrate refine --budget {budget}{option}` leaves room for a certificate."
+    return f"Keep learning: {_refine(run, sampled_cost)} leaves room for a certificate."
+
+
+def _refine(run: Run, sampled_cost: int, *, afresh: bool = False) -> str:
+    spent, unasked = run.ledger.calls().total, run.tariff.domain.count - run.ledger.evidence_count() * (not afresh)
+    budget = -(-(spent + min(unasked, sampled_cost + max(spent, 5_000)) + 2 * RECHECKS) // 1_000) * 1_000
+    return f"`gpmigrate refine --budget {budget}{run.option}`"

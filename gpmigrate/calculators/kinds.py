@@ -44,11 +44,6 @@ def _calculator(request: Request) -> Calculator:
     return calculator
 
 
-def prepare(request: Request) -> int:
-    """Returns the calculator's retries."""
-    return _calculator(request).retries
-
-
 def ready(request: Request) -> Ready:
     calculator = _calculator(request)
     return Ready(calculator.retries, calculator.files, calculator.written)

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, spread_evenly
-from gpmigrate.calculators.base import ChunkError, Reply, agree, no_number
+from gpmigrate.arrays import Ints, spread_evenly
+from gpmigrate.calculators.base import ChunkError, Ready, Reply, no_number
 from gpmigrate.calculators.chunks import Pace, Queue
-from gpmigrate.calculators.kinds import Request, answer, prepare
-from gpmigrate.calculators.runner import RECHECKS, Runner
-from gpmigrate.errors import CalculatorError, InputError
+from gpmigrate.calculators.kinds import Request, answer, ready
+from gpmigrate.calculators.runner import NO_RECHECK, RECHECKS, Runner, note_rechecks
+from gpmigrate.errors import BudgetError, CalculatorError, InputError
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 from gpmigrate.workers import Workers
@@ -27,6 +27,7 @@ class LiveRunner(Runner):
         self._on_progress, self._workers, self._session = on_progress, workers, uuid.uuid4().hex
         self._pace, self._patience = Pace(), _FIRST_PATIENCE
         self._is_open = self._has_bought = False
+        self._is_rechecked = False
         self._streak: list[Ints] = []  # the policies rejected since the last answer
         self._failures, self._last_failure = 0, ""
 
@@ -34,8 +35,8 @@ class LiveRunner(Runner):
         return Request(self._session, self._tariff, levels)
 
     @cached_property
-    def _retries(self) -> int:
-        """Finding them out loads the calculator. One that cannot load must not be charged for."""
+    def _loaded(self) -> Ready:
+        """A calculator that cannot load must not be charged for."""
         run = self._run
         run.tariff.require_calculator()
         for key, expected in run.setup.parameter_files.items():
@@ -45,16 +46,30 @@ class LiveRunner(Runner):
                     f"{path} is missing or has changed since the run began. Restore it, or start a new run."
                 )
         try:
-            return max(
-                self._workers.in_order(prepare, [self._request(np.zeros(0, dtype=np.int64))] * self._workers.count)
-            )
+            requests = [self._request(np.zeros(0, dtype=np.int64))] * self._workers.count
+            loaded, *_ = self._workers.in_order(ready, requests)
         except BrokenExecutor:
             raise CalculatorError(
                 "A worker process died while it loaded the calculator. Try it without --workers."
             ) from None
+        self._follower.loaded(loaded.files, loaded.written)
+        self._is_rechecked = not self._ledger.evidence_count()  # all evidence will be this command's own
+        return loaded
+
+    def identify(self) -> None:
+        _ = self._loaded
+
+    @property
+    def owed(self) -> int:
+        return int(bool(self._tariff.calculator) and not self._is_rechecked)
+
+    def _note_files(self, reply: Reply) -> CalculatorError | None:
+        if edited := self._follower.answered(reply.files, reply.written):
+            return CalculatorError(f"The calculator has changed while it was being asked: {', '.join(edited)}. {_KEPT}")
+        return None
 
     def _purchase(self, levels: Ints, *, is_new: bool) -> None:
-        retries, queue = self._retries, Queue(levels)
+        retries, queue = self._loaded.retries, Queue(levels)
         fatal: list[BaseException] = []
 
         def is_doubted() -> bool:
@@ -70,6 +85,7 @@ class LiveRunner(Runner):
         while queue and self.left:
             for (*_, chunk), future in self._workers.completed(answer, requests(), once=True):
                 if (error := future.exception()) is None:
+                    fatal += filter(None, [self._note_files(future.result())])
                     self._store(chunk, future.result(), retries)
                     queue.note_success()
                 elif isinstance(error, ChunkError | BrokenExecutor):
@@ -121,8 +137,7 @@ class LiveRunner(Runner):
     def _prove_alive(self) -> None:
         """After many failures in a row, a policy that it has answered before shows whether it still works."""
         known = self._ledger.to_recheck(min(1, self.left) if self._patience < _PROVEN_PATIENCE else 0)
-        outputs = self._ask_once(known.levels, self._ledger.charge_rechecks)
-        if len(outputs) and np.isfinite(outputs).all():
+        if self._recheck(known.levels):
             self._streak, self._failures, self._patience = [], 0, _PROVEN_PATIENCE
             return
         self._forget_streak()
@@ -131,39 +146,69 @@ class LiveRunner(Runner):
             f"add a constraint. {_KEPT}"
         )
 
-    def _ask_once(self, levels: Ints, charge: Callable[[Ints], None]) -> Floats:
-        """One counted call, outside any purchase. NaN if the calculator fails."""
-        failed = np.full((len(levels), len(self._tariff.outputs)), np.nan)
+    def _ask_once(self, levels: Ints, charge: Callable[[Ints], None]) -> Reply | None:
+        """One counted call, outside any purchase. None if the calculator fails."""
         if not len(levels):
-            return failed
-        _ = self._retries
+            return None
         charge(levels)
         self.spent += len(levels)
         future = self._workers.submit_once(answer, self._request(levels))
-        return failed if future.exception() else np.asarray(future.result().outputs)
+        if error := future.exception():
+            self._last_failure = f"The calculator {error}, last for: {self._tariff.domain.show(levels[0])}."
+            return None
+        reply: Reply = future.result()
+        return reply
 
-    def _recheck(self, count: int) -> None:
-        known = self._ledger.to_recheck(min(count, self.left))
-        outputs = self._ask_once(known.levels, self._ledger.charge_rechecks)
-        answered = np.isfinite(outputs).all(axis=1)  # a failure says nothing, and the next purchase deals with it
-        same = agree(self._tariff, outputs[answered], known.outputs[answered])
-        self._ledger.record_rechecks(known.levels[answered], outputs[answered], same)
-        if change := self._ledger.changed_answer():
+    def _recheck(self, levels: Ints) -> bool:
+        """Whether it answered. A failure says nothing about a change, and the next purchase deals with it."""
+        reply = self._ask_once(levels, self._ledger.rechecks.charge)
+        answered = np.isfinite(reply.outputs).all(axis=1) if reply else np.zeros(0, dtype=bool)
+        edit = None
+        if reply and answered.any():
+            # Files that were never noted become the evidence's own only once the answers have agreed.
+            is_unproven = not self._follower.present.files and self._ledger.evidence_count()
+            edit = None if is_unproven else self._note_files(reply)
+            note_rechecks(self._run, levels[answered], reply.outputs[answered])
+        if change := self._ledger.rechecks.changed_answer():
             raise CalculatorError(change)
+        if reply and answered.any():
+            self._is_rechecked = True
+            edit = edit or self._note_files(reply)
+        if edit:
+            raise edit
+        return bool(answered.any())
+
+    def _recheck_some(self, count: int) -> None:
+        self._recheck(self._ledger.to_recheck(min(count, self.left)).levels)
 
     def open(self, spare: int) -> None:
         if self._is_open:
             return
+        self.identify()
         self._is_open, limit = True, self.spent + spare
-        self._recheck(min(RECHECKS, spare))
-        # A rejection may have been an outage, or the calculator may have been mended since.
+        self._recheck_some(max(self.owed, min(RECHECKS, spare)))
+        # A rejection may have been an outage.
         rejected = self._ledger.rejections().levels
-        for policy in rejected[spread_evenly(len(rejected), min(RECHECKS, limit - self.spent)), None]:
-            if np.isfinite(outputs := self._ask_once(policy, self._ledger.charge)).all():
-                self._ledger.record(policy, outputs)
+        for policy in rejected[spread_evenly(len(rejected), max(0, min(RECHECKS, limit - self.spent))), None]:
+            if (reply := self._ask_once(policy, self._ledger.charge)) and np.isfinite(reply.outputs).all():
+                edit = self._note_files(reply)
+                self._ledger.record(policy, reply.outputs)
                 self._ledger.forget_rejections(rejected)
+                if edit:
+                    raise edit
                 return
 
     def close(self) -> None:
-        self._recheck((RECHECKS - 1) * self._has_bought)
+        if not self._tariff.calculator:
+            return
+        self.open(self.left)
+        self._recheck_some((RECHECKS - 1) * self._has_bought)
         self._has_bought = False
+        for _ in range(self._loaded.retries):
+            self._recheck_some(self.owed * RECHECKS)
+        if self.owed and not self.left:
+            raise BudgetError(NO_RECHECK)
+        if self.owed:
+            raise CalculatorError(
+                f"{self._last_failure or 'The calculator gave no number.'} A certificate needs a recheck. {_KEPT}"
+            )

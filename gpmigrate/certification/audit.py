@@ -5,24 +5,31 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpmigrate.arrays import among, distinct
+from gpmigrate.calculators.base import agree
 from gpmigrate.certification.bounds import HUNT, draws_of
 from gpmigrate.certification.domain import draw_of
 from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import read_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate
+from gpmigrate.certification.standing import Judged
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
 
-def faults_of(run: Run, predictor: Predictor, attempt: Attempt, certificate: Certificate) -> Iterator[str]:
+def faults_of(run: Run, predictor: Predictor, judged: Judged) -> Iterator[str]:
     """Each way in which the certificate says something else than its evidence does."""
-    setup, tariff = run.setup, run.tariff
+    setup, tariff, attempt, certificate = run.setup, run.tariff, judged.attempt, judged.issued
+    is_current = judged.state not in ("stale", "withdrawn")
     bound = {"tariff": setup.tariff_sha256, "parameters": setup.parameters_sha256, "model": predictor.sha256}
     yield from (
         f"was issued for another {name}" for name, digest in bound.items() if certificate.hashes.get(name) != digest
     )
     if (certificate.scope, certificate.verdict) != (attempt.scope, attempt.outcome):
         yield "differs from the list of attempts"
+
+    fingerprints = [None, *(source.sha256 for source in run.ledger.sources.of_present_lineage())]
+    if is_current and certificate.hashes.get("calculator") not in fingerprints:
+        yield "names another calculator than its answers came from"
 
     tally = Tally(tariff, predictor.trained)
     asked = (
@@ -36,18 +43,19 @@ def faults_of(run: Run, predictor: Predictor, attempt: Attempt, certificate: Cer
             yield "rests on policies outside the domain"
             return
         tally.add(levels, predictor.predict(levels), truth, rows)
-        is_sound = is_sound and (not asked or bool((run.ledger.look_up(levels) == truth)[:, from_ledger].all()))
+        if asked and is_current:
+            is_sound &= bool(agree(tariff, np.where(from_ledger, run.ledger.look_up(levels), truth), truth).all())
         kept += [] if certificate.portfolio else [levels]
     if not is_sound:
         yield "rests on answers that the ledger does not hold"
     yield from _figures(run, certificate, tally)
-    if not certificate.certified:
+    if not (certificate.certified and is_current):
         return
     if portfolio := certificate.portfolio:
         if portfolio.refused or portfolio.read != tally.checked:
             yield "passes a portfolio that was not checked whole"
     else:
-        yield from _scope(run, predictor, attempt, distinct(np.vstack(kept)))
+        yield from _scope(run, attempt, certificate, distinct(np.vstack(kept)))
 
 
 def _figures(run: Run, certificate: Certificate, tally: Tally) -> Iterator[str]:
@@ -67,15 +75,15 @@ def _figures(run: Run, certificate: Certificate, tally: Tally) -> Iterator[str]:
             yield f"misstates the errors of {name}: the largest is {found.max_abs_error:.3g}"
 
 
-def _scope(run: Run, predictor: Predictor, attempt: Attempt, levels: np.ndarray) -> Iterator[str]:
+def _scope(run: Run, attempt: Attempt, certificate: Certificate, levels: np.ndarray) -> Iterator[str]:
     if attempt.scope == "exhaustive" and len(levels) != run.tariff.domain.count:
         yield f"is exhaustive, but covers {len(levels):,} of {run.tariff.domain.count:,} policies"
     if attempt.scope == "sampled":
-        earlier = [other.draw for other in Attempts(run).all[: attempt.number - 1] if other.draw]
-        if not attempt.draw or attempt.draws != draws_of(attempt.draw) or attempt.draw in earlier:
+        # A certificate that is issued anew for the same model keeps its draw.
+        before = Attempts(run).all[: attempt.number - 1]
+        is_spent = any(other.draw == attempt.draw and other.model_sha256 != attempt.model_sha256 for other in before)
+        share = certificate.sample.share if certificate.sample else attempt.share
+        if not attempt.draw or attempt.draws != draws_of(attempt.draw, share) or is_spent:
             yield "has a draw that is too small for its place among the attempts"
         elif len(attempt.hunt) < HUNT or not among(np.vstack([draw_of(run, attempt), attempt.hunt]), levels).all():
             yield "lacks answers for its draw or its hunt"
-    policies, truth = run.ledger.answers()
-    if (run.tariff.excess(predictor.predict(policies), truth) > 1).any() or len(run.ledger.rejections().levels):
-        yield "is refuted by a later answer in the ledger"

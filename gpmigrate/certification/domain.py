@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, distinct
+from gpmigrate.arrays import Bools, Floats, Ints, distinct
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.bounds import HUNT, RISK, SHARE, draws_of, risk_of
 from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, write_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate, Sample, Scope
+from gpmigrate.certification.standing import Judge
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
@@ -29,21 +30,33 @@ def draw_of(run: Run, attempt: Attempt) -> Ints:
 
 
 class DomainCertifier:
-    def __init__(self, run: Run, predictor: Predictor, runner: Runner) -> None:
-        self._run, self._predictor, self._runner = run, predictor, runner
+    def __init__(self, run: Run, predictor: Predictor, runner: Runner, share: float = SHARE) -> None:
+        self._run, self._predictor, self._runner, self._share = run, predictor, runner, share
         self._domain, self.attempts = run.tariff.domain, Attempts(run)
+
+    def judge(self) -> Judge:
+        return Judge.of(self._run, self._predictor, self.attempts)
+
+    def open_attempt(self, scope: Scope) -> Attempt | None:
+        begun = self.attempts.open(self._predictor.sha256, scope)
+        return next((attempt for attempt in begun if scope != "sampled" or attempt.share == self._share), None)
 
     def cost(self, scope: Scope) -> int:
         """The most calls that completing the scope can take."""
         if scope == "exhaustive":
             is_listable = self._domain.count_is_exact and self._domain.count <= MAX_EXHAUSTIVE
-            asked = self._run.ledger.answered() + self._rejected()
-            return self._domain.count - asked if is_listable else 2**63
-        attempt = self.attempts.open(self._predictor.sha256, scope)
+            asked = self._run.ledger.evidence_count() + self._rejected()
+            return max(self._domain.count - asked, 0) if is_listable else 2**63
+        attempt = self.open_attempt(scope)
         if attempt and attempt.draw:
-            return len(self._runner.unpaid(np.vstack([self._hunt(attempt), self._draw(attempt)])))
+            return len(self._runner.unpaid(self._sample(attempt)))
         hunt = len(self._runner.unpaid(self._hunt(attempt))) if attempt else HUNT
-        return hunt + draws_of(self.attempts.next_draw)
+        return len(self._doubted()) + hunt + draws_of(self.attempts.next_draw, self._share)
+
+    def _doubted(self) -> Ints:
+        """The guides that the model misses. Only the calculator can say who is right."""
+        levels, outputs = self._run.ledger.guides()
+        return self._runner.unpaid(levels[self._is_missed(levels, outputs)]) if len(levels) else levels
 
     def affordable(self, calls: int) -> Scope | None:
         scopes: list[Scope] = ["exhaustive", "sampled"]
@@ -54,45 +67,67 @@ class DomainCertifier:
 
     def _misses(self, levels: Ints) -> int:
         """A rejected policy is one too."""
-        return self._misses_among(levels, self._runner.buy(levels, "verification"))
+        return int(self._is_missed(levels, self._runner.buy(levels, "verification")).sum())
 
-    def _misses_among(self, levels: Ints, truth: Floats) -> int:
-        return int((self._run.tariff.excess(self._predictor.predict(levels), truth) > 1).any(axis=1).sum())
+    def _is_missed(self, levels: Ints, truth: Floats) -> Bools:
+        return np.asarray((self._run.tariff.excess(self._predictor.predict(levels), truth) > 1).any(axis=1))
 
     def known_misses(self) -> int:
-        return self._misses_among(*self._run.ledger.answers()) + self._rejected()
+        return int(self._is_missed(*self._run.ledger.evidence()).sum()) + self._rejected()
 
     def existing(self, *scopes: Scope) -> Certificate | None:
-        """The model's latest certificate. One that a later answer contradicts is replaced by a failed one."""
-        issued = [attempt for attempt in self.attempts.of(self._predictor.sha256, *scopes) if attempt.has_certificate]
-        if not issued:
+        """The model's certificate for these scopes and this calculator, issued anew where it no longer reads true."""
+        judge = self.judge()
+        issued = [
+            attempt
+            for attempt in self.attempts.latest(self._predictor.sha256)
+            if attempt.scope in scopes and self.attempts.is_about_this_calculator(attempt)
+        ]
+        if not issued or judge.edit or self._run.ledger.rechecks.changed_answer():
             return None
-        attempt = issued[-1]
-        if attempt.outcome == "certified" and self.known_misses():
+        found = judge.judge(attempt := issued[-1])
+        if found.stands and found.declarations == found.issued.declarations:
+            return found.issued if attempt.scope == "exhaustive" or attempt.share <= self._share else None
+        if found.issued.is_old and found.state == "stale":
+            return None
+        if not self._is_complete(attempt):  # it has priced some rejected policies since
+            return None
+        is_passing = not judge.objection()
+        if found.state == "failed" and not is_passing and found.declarations == found.issued.declarations:
+            return found.issued
+        if is_passing:
+            self._runner.close()
+            if not self.attempts.is_about_this_calculator(attempt):
+                return None
+        if found.state == "refuted":
             attempt.outcome = "refuted"
-            number, outcome = len(self.attempts.all) + 1, "open"
-            self.attempts.all.append(attempt.model_copy(update={"number": number, "outcome": outcome}))
-            return self._issue(self.attempts.all[-1])
-        certificate = self.attempts.certificate(attempt)
-        return certificate if certificate.rejected <= self._rejected() else None  # it has priced some of them since
+        same = attempt.model_dump(include={"draw", "draws", "share", "hunt"})
+        self._issue(self.attempts.begin(attempt.model_sha256, attempt.scope, **same))
+        return self.existing(*scopes)
+
+    def _is_complete(self, attempt: Attempt) -> bool:
+        if attempt.scope == "exhaustive":
+            return not self.cost("exhaustive")
+        return not len(self._runner.unpaid(self._sample(attempt)))
 
     def attempt(self, scope: Scope, hunter: Hunter, *, end_early: bool) -> Certificate | None:
         """Begin or resume an attempt. With `end_early` it stops at the first miss, and gives no certificate."""
-        attempt, at_once = self.attempts.open(self._predictor.sha256, scope), self._runner.in_few_rounds
+        attempt, at_once = self.open_attempt(scope), self._runner.in_few_rounds
         if attempt is None:
             hunt = hunter(HUNT).tolist() if scope == "sampled" else []
-            attempt = self.attempts.begin(self._predictor.sha256, scope, hunt=hunt)
+            attempt = self.attempts.begin(self._predictor.sha256, scope, hunt=hunt, share=self._share)
         if scope == "exhaustive":
             everything = np.random.default_rng(0).permutation(self._domain.enumerate())
             # Where a miss ends the attempt, it is cheapest to meet it first.
-            first = hunter(min(HUNT, self.cost(scope))) if end_early and not at_once else everything[:0]
+            unknown = self._domain.count - self._run.ledger.answered() - self._rejected()
+            first = hunter(min(HUNT, max(unknown, 0))) if end_early and not at_once else everything[:0]
             survived = self._check(np.vstack([first, everything]), end_early)
-        elif survived := at_once or self._check(self._hunt(attempt), end_early):
+        elif survived := at_once or self._check(np.vstack([self._doubted(), self._hunt(attempt)]), end_early):
             if attempt.draw is None:
                 attempt.draw = self.attempts.next_draw
-                attempt.draws = draws_of(attempt.draw)
+                attempt.draws = draws_of(attempt.draw, attempt.share)
                 self.attempts.save()
-            survived = self._check(np.vstack([self._hunt(attempt), self._draw(attempt)]), end_early)
+            survived = self._check(self._sample(attempt), end_early)
         if survived:
             self._runner.close()
             return self._issue(attempt)
@@ -106,6 +141,9 @@ class DomainCertifier:
     def _draw(self, attempt: Attempt) -> Ints:
         return draw_of(self._run, attempt)
 
+    def _sample(self, attempt: Attempt) -> Ints:
+        return np.vstack([self._doubted(), self._hunt(attempt), self._draw(attempt)])
+
     def _check(self, levels: Ints, end_early: bool) -> bool:
         levels, done = distinct(levels), 0
         while done < len(levels):
@@ -116,8 +154,8 @@ class DomainCertifier:
         return True
 
     def _issue(self, attempt: Attempt) -> Certificate:
-        """Every answer in the ledger counts, whatever it was bought for."""
-        levels, truth = self._run.ledger.answers()
+        """Every answer of the present calculator counts, whatever it was bought for."""
+        levels, truth = self._run.ledger.evidence()
         tally = Tally(self._run.tariff, self._predictor.trained)
         tally.add(levels, self._predictor.predict(levels), truth)
         write_evidence(self._run, attempt, [Evidence(levels, truth, None)])
@@ -129,23 +167,27 @@ class DomainCertifier:
                 risk_spent=risk_of(attempt.draw),
                 seed=_seed(self._run, attempt),
                 draws=attempt.draws,
+                share=attempt.share,
                 draw_violations=self._misses(self._draw(attempt)),
                 hunt=len(attempt.hunt),
                 hunt_violations=self._misses(self._hunt(attempt)),
             )
+        dispute = None if tally.failed or rejected else self.judge().objection(after_turn=self._run.ledger.turn())
         if tally.failed or rejected:
             statement = f"{tally.failed:,} of the {tally.checked:,} policies checked are out of tolerance."
             statement += f" The calculator rejected {rejected:,} more, which the tariff file allows." * bool(rejected)
+        elif dispute:
+            statement = dispute
         elif sample:
             statement = (
-                f"With {1 - RISK:.0%} confidence, at most {SHARE:.1%} of the domain is out of tolerance: none of "
-                f"{sample.draws:,} uniform draws was, and a hunt through {sample.hunt:,} fresh policies found none. "
-                "Policies that were not checked may have larger errors."
+                f"With {1 - RISK:.0%} confidence, at most {100 * attempt.share:g}% of the domain is out of tolerance: "
+                f"none of {sample.draws:,} uniform draws was, and a hunt through {sample.hunt:,} fresh policies "
+                "found none. Policies that were not checked may have larger errors."
             )
         else:
             statement = f"Every one of the domain's {tally.checked:,} policies is within tolerance."
-        if labelled := self._run.ledger.calls().labelled_rows:
-            statement += f" For {labelled:,} policies the true values come from the labelled file."
-        return self.attempts.issue(
-            attempt, tally, passed=not (tally.failed or rejected), rejected=rejected, statement=statement, sample=sample
-        )
+        if not self._run.tariff.calculator:
+            statement += " The true values are the labelled rows, since the tariff file names no calculator."
+        if passed := not (tally.failed or rejected or dispute):
+            attempt.upheld = self._run.ledger.turn(), 0
+        return self.attempts.issue(attempt, tally, passed=passed, rejected=rejected, statement=statement, sample=sample)

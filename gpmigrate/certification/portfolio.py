@@ -12,6 +12,7 @@ from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table, has_evidence
 from gpmigrate.certification.records import Attempts, Certificate, Portfolio
+from gpmigrate.certification.standing import Judge
 from gpmigrate.errors import BudgetError, InputError
 from gpmigrate.files.policies import Batch, Policies
 from gpmigrate.files.writing import beside, table_writer, with_gaps
@@ -29,20 +30,24 @@ def certify_portfolio(
     run: Run, predictor: Predictor, runner: Runner, policies: Policies, predicting: Predicting, out: Path | None
 ) -> Certificate:
     """The truth is the file's own output columns; the calculator is asked for those that it lacks."""
-    attempts, digest = Attempts(run), policies.table.sha256()
-    identity = f"{digest} {policies.decimal or ''}".strip()
+    attempts, identity, sheet = Attempts(run), policies.identity, policies.table.sheet
     same = [attempt for attempt in attempts.of(predictor.sha256, "portfolio") if attempt.portfolio == identity]
-    earlier = attempts.certificate(same[-1]) if same and same[-1].has_certificate else None
+    if policies.missing_outputs and run.tariff.calculator:
+        runner.follow()
+        if run.ledger.rechecks.changed_answer():
+            runner.open(runner.left)  # which sees whether it has been restored
+    found = Judge.of(run, predictor, attempts).judge(same[-1]) if same and same[-1].has_certificate else None
+    earlier = found.certificate if found and found.state not in ("stale", "withdrawn") else None
     earlier = earlier if earlier and not earlier.rejected and has_evidence(run, same[-1], earlier) else None
     if earlier and not out:
         return earlier
     if not run.tariff.calculator:
         policies.require(list(run.tariff.outputs))
-    if policies.missing_outputs:
+    if policies.missing_outputs and not earlier:
         _buy(runner, policies)
 
     tally, rejected = Tally(run.tariff, predictor.trained), 0
-    is_open = bool(same) and same[-1].outcome == "open"
+    is_open = bool(same) and same[-1] in attempts.open(predictor.sha256, "portfolio")
     attempt = same[-1] if earlier or is_open else attempts.begin(predictor.sha256, "portfolio", portfolio=identity)
     with ExitStack() as stack:
         keep = None if earlier else stack.enter_context(table_writer(evidence_path(run, attempt)))
@@ -70,10 +75,15 @@ def certify_portfolio(
     passed = not tally.failed and not refused
     statement = f"Of the {read:,} contracts read, {tally.failed:,} are out of tolerance and {refused:,} were refused."
     if passed:
-        statement = f"All {read:,} contracts of this file are within tolerance. It says nothing about other policies."
+        subject = f"the sheet {sheet.name}" if sheet else "this file"
+        statement = f"All {read:,} contracts of {subject} are within tolerance. It says nothing about other policies."
     portfolio = Portfolio(
-        name=policies.table.name,
-        sha256=digest,
+        name=policies.table.subject,
+        sha256=identity.split()[0],
+        columns={name: heading for name in run.tariff.outputs if (heading := policies.heading(name))},
+        sheet=sheet.name if sheet else None,
+        decimal=policies.decimal,
+        account=policies.account(),
         truth={name: "calculator" if name in policies.missing_outputs else "file" for name in run.tariff.outputs},
         read=read,
         passed=tally.checked - tally.failed,
@@ -81,23 +91,24 @@ def certify_portfolio(
         refused=refused,
         refusals=policies.refusal_summary(),
     )
-    return attempts.issue(attempt, tally, passed=passed, statement=statement, portfolio=portfolio, rejected=rejected)
+    attempts.issue(attempt, tally, passed=passed, statement=statement, portfolio=portfolio, rejected=rejected)
+    return Judge.of(run, predictor, attempts).judge(attempt).certificate
 
 
 def _buy(runner: Runner, policies: Policies) -> None:
     """Half a portfolio certifies nothing, so nothing is bought unless all of it can be."""
-    parts, has_gaps = [], False
+    runner.identify()
+    parts, has_gaps, most = [], False, runner.left - runner.owed
     for batch in policies:
         parts.append(runner.unpaid(batch.levels))
         has_gaps = has_gaps or runner.has_rejected(batch.levels)
-        if sum(map(len, parts)) > runner.left and len((parts := [distinct(np.vstack(parts))])[0]) > runner.left:
+        if sum(map(len, parts)) > most and len((parts := [distinct(np.vstack(parts))])[0]) > most:
             raise BudgetError(
-                f"This portfolio needs at least {len(parts[0]):,} calls, and the budget is {runner.left:,}. "
-                "Raise --budget, or add the true outputs to the file as columns."
+                f"This portfolio needs at least {len(parts[0]) + runner.owed:,} calls, and the budget is "
+                f"{runner.left:,}. Raise --budget, or add the true outputs to the file as columns."
             )
     wanted = distinct(np.vstack(parts))
-    if len(wanted) or has_gaps:
-        runner.open(runner.left - len(wanted))
+    runner.open(runner.left - len(wanted))
     for batch in policies if has_gaps else ():  # opening may have lifted their rejection
         wanted = np.vstack([wanted, runner.unpaid(batch.levels)])
     runner.buy(wanted, "verification")

@@ -1,13 +1,16 @@
 """The certificate, and the list of all attempts at one."""
 
 import platform
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.errors import OutputErrors, Tally
+from gpmigrate.errors import InputError
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 
@@ -25,7 +28,12 @@ class Attempt(BaseModel):
     outcome: Literal["open", "ended early", "abandoned", "certified", "failed", "refuted"] = "open"
     draw: int | None = None  # k, for a sampled attempt that has spent its share of the risk
     draws: int | None = None
+    share: float = SHARE  # of the domain, which a draw bounds
     portfolio: str | None = None  # identifies the file and how it was read
+    withdrawn: str | None = None  # why the portfolio's own values do not count
+    calculator: int = 0  # the ledger's present source when it began
+    turn: int = 0  # the ledger's when the certificate was issued
+    upheld: tuple[int, int] = (0, 0)  # no answer up to this turn contradicts it, and no portfolio up to this attempt
     hunt: list[list[int]] = []
 
     @property
@@ -46,6 +54,7 @@ class Sample(BaseModel):
     risk_spent: float
     seed: list[int]
     draws: int
+    share: float = SHARE
     draw_violations: int
     hunt: int
     hunt_violations: int
@@ -55,6 +64,10 @@ class Portfolio(BaseModel):
     name: str
     sha256: str
     truth: dict[str, Literal["file", "calculator"]]
+    columns: dict[str, str] = {}  # the heading of each output that the file has
+    sheet: str | None = None
+    decimal: str | None = None
+    account: str = ""  # what was read, and what else the file holds
     read: int
     passed: int
     failed: int
@@ -72,6 +85,8 @@ class Certificate(BaseModel):
     outputs: dict[str, OutputErrors]
     sample: Sample | None = None
     portfolio: Portfolio | None = None
+    sources: list[dict[str, Any]] = []  # of the ledger's answers that count
+    declarations: list[str] = []  # what the user has vouched for
     tariff: str
     domain_size: int
     model: str
@@ -87,6 +102,19 @@ class Certificate(BaseModel):
     @property
     def certified(self) -> bool:
         return self.verdict == "certified"
+
+    @property
+    def is_old(self) -> bool:
+        """Issued by a release that kept no fingerprint."""
+        return "calculator" not in self.hashes
+
+    @property
+    def has_own_values(self) -> bool:
+        return bool(self.portfolio and "file" in self.portfolio.truth.values())
+
+    @property
+    def rests_on_the_ledger(self) -> bool:
+        return not self.portfolio or "calculator" in self.portfolio.truth.values()
 
 
 class _Log(BaseModel):
@@ -109,32 +137,66 @@ class Attempts:
     def of(self, model_sha256: str, *scopes: Scope) -> list[Attempt]:
         return [a for a in self.all if a.model_sha256 == model_sha256 and (not scopes or a.scope in scopes)]
 
-    def open(self, model_sha256: str, scope: Scope) -> Attempt | None:
-        return next((attempt for attempt in self.of(model_sha256, scope) if attempt.outcome == "open"), None)
+    def is_about_this_calculator(self, attempt: Attempt) -> bool:
+        return attempt.calculator in [source.id for source in self._run.ledger.sources.of_present_lineage()]
+
+    def open(self, model_sha256: str, scope: Scope) -> list[Attempt]:
+        return [a for a in self.of(model_sha256, scope) if a.outcome == "open" and self.is_about_this_calculator(a)]
 
     def begin(self, model_sha256: str, scope: Scope, **details: Any) -> Attempt:
-        for attempt in self.all:
-            if attempt.outcome == "open" and attempt.model_sha256 != model_sha256:
+        for attempt in filter(lambda attempt: attempt.outcome == "open", self.all):
+            if attempt.model_sha256 != model_sha256 or not self.is_about_this_calculator(attempt):
                 attempt.outcome = "abandoned"
-        self.all.append(Attempt(number=len(self.all) + 1, scope=scope, model_sha256=model_sha256, **details))
+        details |= {"number": len(self.all) + 1, "calculator": self._run.ledger.sources.present().id}
+        self.all.append(Attempt(scope=scope, model_sha256=model_sha256, **details))
         self.save()
         return self.all[-1]
 
     def summaries(self) -> list[dict[str, Any]]:
-        return [attempt.model_dump(exclude={"hunt"}, exclude_none=True) for attempt in self.all]
+        own = {"hunt", "calculator", "turn", "upheld"}
+        return [
+            a.model_dump(exclude=own if a.scope == "sampled" else {*own, "share"}, exclude_none=True) for a in self.all
+        ]
 
     def certificate(self, attempt: Attempt) -> Certificate:
         return self._run.read(attempt.file, Certificate)
 
-    def standing(self, model_sha256: str) -> list[tuple[Attempt, Certificate]]:
-        """A model's certificates, oldest first. A later one of the same scope and file replaces an earlier one."""
-        latest = {(a.scope, a.portfolio): a for a in self.of(model_sha256) if a.has_certificate}
-        return [(a, self.certificate(a)) for a in sorted(latest.values(), key=lambda attempt: attempt.number)]
+    def latest(self, model_sha256: str) -> list[Attempt]:
+        """A model's last certificate for each scope and file. For the domain, one of the present calculator wins."""
+        issued = [attempt for attempt in self.of(model_sha256) if attempt.has_certificate]
+        last = {(a.scope, a.portfolio): a for a in issued}
+        with suppress(InputError):  # whoever judges them meets the damaged ledger too
+            last |= {(a.scope, a.portfolio): a for a in issued if not a.portfolio and self.is_about_this_calculator(a)}
+        return sorted(last.values(), key=lambda attempt: attempt.number)
+
+    def latest_portfolios(self) -> list[Attempt]:
+        """The last certificate of each file, whichever model it is about."""
+        return list({a.portfolio: a for a in self.all if a.portfolio and a.has_certificate}.values())
+
+    def declarations(self) -> list[str]:
+        found = [
+            f"The calculator {source.sha256[:12]} was declared unchanged on {source.created[:10]}: {source.reason}."
+            if source.kind == "calculator"
+            else f"Answers were corrected by {source.name} on {source.created[:10]}: {source.reason}."
+            for source in self._run.ledger.sources.of_present_lineage()
+            if source.reason
+        ]
+        withdrawn = {a.portfolio: a for a in self.all if a.withdrawn}.values()
+        return found + [f"The portfolio of certificate {a.number} was withdrawn: {a.withdrawn}." for a in withdrawn]
+
+    def _sources(self) -> list[dict[str, Any]]:
+        ledger = self._run.ledger
+        counts = ledger.counts_by_source()
+        return [
+            source.model_dump(include={"kind", "name", "sha256"}) | {"answers": counts[source.id or 0]}
+            for source in (ledger.sources.of_present_lineage() if self._run.tariff.calculator else ledger.sources.all())
+            if source.id in counts
+        ]
 
     def issue(self, attempt: Attempt, tally: Tally, *, passed: bool, statement: str, **details: Any) -> Certificate:
         run, setup = self._run, self._run.setup
         verdict: Literal["certified", "failed"] = "certified" if passed else "failed"
-        attempt.outcome = verdict
+        attempt.outcome, attempt.turn, calculator = verdict, run.ledger.turn(), run.ledger.sources.present()
         certificate = Certificate(
             verdict=verdict,
             scope=attempt.scope,
@@ -153,6 +215,7 @@ class Attempts:
                 "parameters": setup.parameters_sha256,
                 "parameter_files": setup.parameter_files,
                 "model": attempt.model_sha256,
+                "calculator": None,
                 "answers": run.ledger.sha256(),
                 "evidence": file_sha256(run.path / attempt.evidence),
             },
@@ -162,6 +225,9 @@ class Attempts:
             attempts=self.summaries(),
             **details,
         )
+        if certificate.rests_on_the_ledger:
+            certificate.sources, certificate.declarations = self._sources(), self.declarations()
+            certificate.hashes |= {"calculator": calculator.sha256 or None, "calculator_files": calculator.files}
         run.write(attempt.file, certificate)
         self.save()
         return certificate

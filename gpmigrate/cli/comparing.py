@@ -53,7 +53,7 @@ def benchmark(
     seed: o.Seed = 0,
     decimal: o.Decimal = None,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """The commands that start a run, make it learn, and certify it."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,12 +34,16 @@ def init(
     data: Annotated[Path | None, Option("--from", metavar="FILE", help="Labelled rows to draft it from.")] = None,
     outputs: Annotated[str, Option(metavar="A,B", help="The output columns of that file.")] = "",
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write a tariff file: a commented example, or a draft from data."""
-    written = list(map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), decimal=decimal)))
+    reading = {"decimal": decimal, "sheet": sheet, "encoding": encoding}
+    written = list(map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), **reading)))
+    repeated = "".join(f" --{option} {shlex.quote(value)}" for option, value in reading.items() if value)
     tariff = "" if path == Path("tariff.toml") else f" {path}"
-    step = f"gpmigrate fit{tariff} --data {data}" if data else f"gpmigrate migrate{tariff} --budget 10000"
+    step = f"gpmigrate fit{tariff} --data {data}{repeated}" if data else f"gpmigrate migrate{tariff} --budget 10000"
     o.finish(
         as_json, {"written": written}, [f"Wrote {' and '.join(written)}.", f"Next: read it through, then `{step}`."]
     )
@@ -54,9 +59,11 @@ def fit(
     set_: o.Set = None,
     seed: o.Seed = 0,
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -70,7 +77,7 @@ def refine(
     acquisition: o.Acquisition = "risk",
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -92,6 +99,9 @@ def refine(
 def certify(
     portfolio: Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")] = None,
     budget: Annotated[int | None, Option(metavar="N", help="The most new calls to make.")] = None,
+    share: Annotated[
+        float | None, Option(metavar="S", help="The share of wrong policies that a sample bounds. Default: 0.001.")
+    ] = None,
     out: Annotated[
         Path | None,
         Option(
@@ -99,21 +109,27 @@ def certify(
         ),
     ] = None,
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Measure the frozen model against the truth, and write a certificate."""
     if portfolio and not out:
-        out = Path(f"{portfolio.stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
+        stem = f"{portfolio.stem}-{sheet}" if sheet else portfolio.stem
+        out = Path(f"{stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
     with live_progress() as listener:
         certificate = gpmigrate.certify(
             portfolio,
             budget=budget,
+            share=share,
             out=out,
             decimal=decimal,
+            sheet=sheet,
+            encoding=encoding,
             run=run,
             device=device,
             workers=workers,
@@ -123,6 +139,9 @@ def certify(
     status = gpmigrate.status(run)
     warn(*status.notices)
     lines = [*words.certificate(certificate, run), *[f"Reconciliation: {out}"] * bool(out), words.calls(status.calls)]
+    if portfolio and status.certificate and status.reason:
+        lines.append(f"The certificate about the domain does not stand. {status.reason}")
+    lines += words.portfolios(status, but=certificate.file)
     if not certificate.certified and not portfolio:
         lines.append(f"Next: {status.next_step}")
     o.finish(
@@ -145,9 +164,11 @@ def migrate(
     set_: o.Set = None,
     seed: o.Seed = 0,
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -172,20 +193,43 @@ def ask(
 @commands.command()
 def tell(
     file: Annotated[Path, Argument(metavar="FILE", help="Policies with their outputs, in any order.")],
+    correct: Annotated[
+        str | None, Option(metavar="REASON", help="Correct answers that were told wrongly. The old ones are kept.")
+    ] = None,
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     run: o.RunOption = DEFAULT_RUN,
     as_json: o.AsJson = False,
 ) -> None:
     """Hand in a batch calculator's answers: all, some, or some again."""
-    told = gpmigrate.tell(file, run=run, decimal=decimal)
+    told = gpmigrate.tell(file, run=run, decimal=decimal, sheet=sheet, encoding=encoding, correct=correct)
     counts = f"{told.new:,} new, {told.repeated:,} repeated, {told.rejected:,} rejected, {told.blank:,} blank"
+    counts += f", {told.corrected:,} corrected" * bool(told.corrected)
     step = (
         f"{told.waiting:,} answers are still wanted; `gpmigrate ask` lists them."
         if told.waiting
         else "repeat the command that was waiting."
     )
-    lines = [f"Read {told.rows:,} rows: {counts}, {told.refused:,} refused.", *words.refusals(told.refusals)]
+    lines = [told.account, f"Of these: {counts}, {told.refused:,} refused.", *words.refusals(told.refusals)]
     lines += ["A blank row counts as not yet priced. If the calculator rejects it, write ERROR there."] * bool(
         told.blank
     )
     o.finish(as_json, told.model_dump(), [*lines, f"Next: {step}"], success=not told.refused)
+
+
+@commands.command()
+def unchanged(reason: o.Reason, run: o.RunOption = DEFAULT_RUN, as_json: o.AsJson = False) -> None:
+    """Declare that an edit to the calculator has changed no answer."""
+    o.finish_with_status(as_json, gpmigrate.unchanged(reason, run=run))
+
+
+@commands.command()
+def withdraw(
+    certificate: Annotated[int, Argument(metavar="NUMBER", help="The number of the portfolio's certificate.")],
+    reason: o.Reason,
+    run: o.RunOption = DEFAULT_RUN,
+    as_json: o.AsJson = False,
+) -> None:
+    """Declare that a portfolio's own values were wrong."""
+    o.finish_with_status(as_json, gpmigrate.withdraw(certificate, reason, run=run))

@@ -18,6 +18,8 @@ RunOption = Annotated[Path, Option("--run", metavar="DIR", help="The run folder.
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to fit and predict.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The file's decimal mark, where it is ambiguous.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, where several hold policies.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text file's encoding, such as cp850.")]
 TariffArgument = Annotated[
     str | None, Argument(metavar="[TARIFF]", help="A tariff file or a built-in name. Default: ./tariff.toml.")
 ]
@@ -27,9 +29,12 @@ Data = Annotated[Path | None, Option(metavar="FILE", help="Labelled rows to star
 Set = Annotated[list[str] | None, Option("--set", metavar="K=V", help="Override a tariff parameter. Repeatable.")]
 Seed = Annotated[int, Option(help="The same seed gives the same run.")]
 Tune = Annotated[int, Option(metavar="N", help="Trials that search for hyperparameters before the first fit.")]
-WorkerCount = Annotated[int, Option("--workers", metavar="N", help="Work in this many local processes.")]
+WorkerCount = Annotated[
+    int | None, Option("--workers", metavar="N", help="Local processes (default 1), or tasks at a time on a cluster.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")]
 Budget = Annotated[int, Option(metavar="N", help="The most calls that the run may have made, certificates included.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why. Certificates and the report show it.")]
 Acquisition = Annotated[str, Option(metavar="risk|variance|random|integrated", help="How to choose policies.")]
 
 

@@ -10,6 +10,7 @@ from gpmigrate.cli import options as o
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
 from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.storage import file_sha256
 
 if TYPE_CHECKING:
     from gpmigrate.api.state import Standing
@@ -23,15 +24,21 @@ def _standing(run: Path) -> "Standing":
     return standing(run)
 
 
+def _lines(status: "Standing") -> list[str]:
+    return [words.standing(status), *words.portfolios(status)]
+
+
 @commands.command()
 def predict(
     file: Annotated[Path, Argument(metavar="FILE", help="Policies, as CSV, xlsx or Parquet.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write them with their predictions.")],
     std: Annotated[bool, Option("--std", help="Add the model's own standard deviations. Far slower.")] = False,
     decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
-    workers: o.WorkerCount = 1,
+    workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -43,15 +50,23 @@ def predict(
             out,
             std=std,
             decimal=decimal,
+            sheet=sheet,
+            encoding=encoding,
             run=run,
             device=device,
             workers=workers,
             scheduler=scheduler,
             on_progress=listener,
         )
-    lines = [f"Wrote {written.rows:,} rows to {out}: {written.ok:,} ok, {written.refused:,} refused."]
-    lines += [*words.refusals(written.refusals), words.standing(status)]
-    o.finish(as_json, written.model_dump() | {"certified": status.certified}, lines, success=not written.refused)
+    lines = [written.account, f"Wrote {written.rows:,} rows to {out}: {written.ok:,} ok, {written.refused:,} refused."]
+    passed = [
+        p.sha256 for p in status.portfolios if (p.state, p.sheet, p.decimal) == ("certified", written.sheet, decimal)
+    ]
+    is_vouched = bool(passed) and file_sha256(file) in passed
+    lines += [*words.refusals(written.refusals), *_lines(status)]
+    lines += ["This very file has passed as a portfolio."] * is_vouched
+    verdicts = {"certified": status.certified, "file_certified": is_vouched}
+    o.finish(as_json, written.model_dump() | verdicts, lines, success=not written.refused)
 
 
 @commands.command()
@@ -65,7 +80,7 @@ def explain(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: 
     """Say what the model has learned, in the tariff's own words."""
     status, outputs = _standing(run), gpmigrate.explain(run, device=device)
     lines = [line for name, statements in outputs.items() for line in (name, *(f"  {s}" for s in statements))]
-    o.finish(as_json, {"outputs": outputs, "certified": status.certified}, [*lines, words.standing(status)])
+    o.finish(as_json, {"outputs": outputs, "certified": status.certified}, [*lines, *_lines(status)])
 
 
 @commands.command()
@@ -79,7 +94,7 @@ def report(
     """Write one offline page that an auditor can read and print."""
     gpmigrate.report(out, run=run, axes=o.names_of(axes), device=device)
     status = _standing(run)
-    o.finish(as_json, {"out": str(out), "certified": status.certified}, [f"Wrote {out}.", words.standing(status)])
+    o.finish(as_json, {"out": str(out), "certified": status.certified}, [f"Wrote {out}.", *_lines(status)])
 
 
 @commands.command()
@@ -87,7 +102,8 @@ def verify(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: o
     """Check a run's hashes, and recompute its certificates without the calculator."""
     found = gpmigrate.verify(run, device=device)
     lines = ["Verified: the files are unchanged, and each certificate follows from its evidence."]
-    lines += (f"  {c['file']}: {c['verdict']} ({c['scope']}). {c['statement']}" for c in found.certificates)
+    lines += (f"  {c['file']}: {c['state']} ({c['scope']}). {c['statement']}" for c in found.certificates)
+    lines += dict.fromkeys(f"  {text}" for c in found.certificates for text in c["declarations"])
     faults = ["Not verified.", *(f"  {fault}" for fault in found.faults)]
     o.finish(as_json, found.model_dump(), lines if found.verified else faults, success=found.certified)
 
@@ -107,4 +123,4 @@ def export(
         f"Wrote {out}, with SHA-256 {made.sha256}.",
         f"On {made.checked:,} policies it is within {made.max_deviation_in_tolerances:.2g} tolerances of `predict`.",
     ]
-    o.finish(as_json, made.model_dump() | {"certified": status.certified}, [*lines, words.standing(status)])
+    o.finish(as_json, made.model_dump() | {"certified": status.certified}, [*lines, *_lines(status)])

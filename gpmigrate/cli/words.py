@@ -42,14 +42,23 @@ def refusals(summary: list[dict[str, Any]]) -> Iterator[str]:
 def standing(run: "Standing") -> str:
     if run.certificate and run.certified:
         return f"The model is certified ({run.certificate.scope})."
-    if run.certified_portfolios:
-        return f"The model is uncertified, except for the contracts of {', '.join(run.certified_portfolios)}."
-    why = {"failed": ": its certificate failed", "stale": ": a refit has made its certificate stale"}
-    return f"The model is uncertified{why.get(run.certificate_state, '')}."
+    return f"The model is uncertified. {run.reason or 'Its certificate failed.' * bool(run.certificate)}".strip()
+
+
+def portfolios(run: "Standing", *, but: str = "") -> Iterator[str]:
+    for found in run.portfolios:
+        if found.file != but:
+            subject = f"Portfolio {found.name} (SHA-256 {found.sha256[:12]}, certificate {found.number})"
+            yield f"{subject}: {found.state}." + f" {found.statement}" * (found.state != "certified")
 
 
 def certificate(found: "Certificate", run: Path) -> Iterator[str]:
     yield f"{'Certified' if found.certified else 'Not certified'} ({found.scope}). {found.statement}"
+    if portfolio := found.portfolio:
+        yield from [f"  {portfolio.account}"] * bool(portfolio.account)
+        for name, truth in portfolio.truth.items():
+            column = f"the file's column '{portfolio.columns.get(name, name)}'"
+            yield f"  {name}: true values from {column if truth == 'file' else 'the calculator'}"
     for name, errors in found.outputs.items():
         label = "largest error seen" if found.scope == "sampled" else "max error"
         line = f"  {name}: {label} {errors.max_abs_error:.3g}, at most {_tolerances(errors.max_error_in_tolerances)}"
@@ -59,8 +68,12 @@ def certificate(found: "Certificate", run: Path) -> Iterator[str]:
             policy = ", ".join(f"{key} {value}" for key, value in worst.policy.items())
             yield f"    {errors.violations:,} out of tolerance{f' ({errors.region})' if errors.violations > 2 else ''}"
             yield f"    worst: {policy}: predicted {worst.predicted:.10g}, true {worst.truth:.10g}"
+            if errors.unrounded:
+                step = f"round = {errors.tolerance['round']:g}"
+                yield f"    {errors.unrounded:,} true values are no multiple of {step}. Correct it in the tariff file."
     if found.portfolio:
         yield from refusals(found.portfolio.refusals)
+    yield from (f"  {declaration}" for declaration in found.declarations)
     yield f"Certificate: {run / found.file}"
 
 
@@ -68,6 +81,7 @@ def status(run: "Status") -> Iterator[str]:
     yield f"Run {run.run}: tariff {run.tariff}, {run.domain_size:,} policies, model {run.model}."
     if run.hyperparameters:
         yield f"Hyperparameters: {', '.join(f'{key}={value}' for key, value in run.hyperparameters.items())}."
+    yield from [run.account] * bool(run.account)
     yield from refusals(run.refusals)
     if run.certificate:
         yield from certificate(run.certificate, Path(run.run))
@@ -76,6 +90,7 @@ def status(run: "Status") -> Iterator[str]:
         for name, state in run.rounds[-1].outputs.items() if run.rounds else ():
             verdict = f"not within tolerance: {state.region}" if state.region else "no miss seen"
             yield f"  {name}: worst error {_tolerances(state.worst)} on held-out answers; {verdict}"
+    yield from portfolios(run)
     yield calls(run.calls)
     yield f"Next: {run.next_step}"
 

@@ -10,7 +10,8 @@ import onnxruntime
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.certification.evidence import has_evidence, read_evidence
 from gpmigrate.certification.exports import Export, record_export
-from gpmigrate.certification.records import Attempts
+from gpmigrate.certification.moved import unmoved
+from gpmigrate.certification.standing import Judge, Judged
 from gpmigrate.errors import InputError
 from gpmigrate.exporting.graph import Graph
 from gpmigrate.exporting.policies import Inputs
@@ -60,24 +61,25 @@ class _Runtime:
         return final, unrounded
 
 
-def _policies(run: Run, predictor: Predictor) -> Iterator[tuple[Ints, Floats | None]]:
-    """Each with the truth that a passed certificate holds the file to."""
+def _policies(run: Run, judged: list[Judged]) -> Iterator[tuple[Ints, Floats | None]]:
+    """Each with the truth that a standing certificate holds the file to."""
     rng, domain = np.random.default_rng(0), run.tariff.domain
     yield np.vstack([domain.sample(_FRESH, rng), domain.edges(_FRESH, rng)]), None
-    for attempt, certificate in Attempts(run).standing(predictor.sha256):
-        is_kept = certificate.certified or has_evidence(run, attempt, certificate)
-        for part in read_evidence(run, attempt, certificate) if is_kept else ():
-            yield part.levels, part.truth if certificate.certified else None
+    for found in judged:
+        is_kept = found.stands or has_evidence(run, found.attempt, found.issued)
+        for part in read_evidence(run, found.attempt, found.issued) if is_kept else ():
+            yield part.levels, part.truth if found.stands else None
 
 
 def export_checked(run: Run, out: Path, device: str) -> Export:
-    predictor, tariff = Predictor.load(run, device), run.tariff
-    passed = [a.file for a, certificate in Attempts(run).standing(predictor.sha256) if certificate.certified]
+    predictor, tariff = unmoved(run, Predictor.load(run, device)), run.tariff
+    judged = Judge.of(run, predictor).all()
+    passed = [found.attempt.file for found in judged if found.stands]
     metadata = {"model_sha256": predictor.sha256, "tariff_sha256": run.setup.tariff_sha256, "model": run.setup.model}
     content = _graph(predictor).model(tariff.name, metadata).SerializeToString()
 
     runtime, checked, deviation = _Runtime(content, tariff), 0, 0.0
-    for levels, truth in _policies(run, predictor):
+    for levels, truth in _policies(run, judged):
         parts = [runtime(levels[start : start + _CHUNK]) for start in range(0, len(levels), _CHUNK)]
         (final, unrounded), own = map(np.vstack, zip(*parts, strict=True)), predictor.unrounded(levels)
         deviation = max(deviation, float(np.nan_to_num(np.abs(unrounded - own) / tariff.units(own), nan=np.inf).max()))

@@ -8,7 +8,9 @@ import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, among, distinct, without
 from gpmigrate.calculators.choice import runner_for
+from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.domain import DomainCertifier
+from gpmigrate.certification.moved import has_moved
 from gpmigrate.certification.records import Certificate, Scope
 from gpmigrate.errors import InputError
 from gpmigrate.files.labelled import LEAST_ANSWERS
@@ -26,6 +28,7 @@ from gpmigrate.workers import HERE, Workers
 
 _MAX_SURVEY = 1_200  # calls, the first design included
 _LEAST_BATCH = 30
+_DOUBTS = 10  # guides in a batch, where they surprise the model
 _LARGEST_CHOICE, _LARGEST_NIGHT = 1_500, 3_000
 _MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws too, so that rounds stay few
 _MANY_MISSES = 0.25  # of a batch; fewer point to a corner that a small batch can mend
@@ -81,13 +84,18 @@ class Loop:
             return
         if self._run.setup.data_sha256 is None and not self._ledger.calls().learning:
             self.runner.open(self.runner.left)
-            design = first_night if self.runner.in_few_rounds else first_design
-            self._ask(design(self._axes, self._rng(_Stream.DESIGN, 0)))
-            self._scan()
-            self._ask_while(self._open_probes)
-        if self._ledger.answered() < min(LEAST_ANSWERS, self._tariff.domain.count):
-            raise InputError(f"A model needs at least {LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
+            self._survey()
         self._refit()
+
+    def _survey(self) -> None:
+        design = first_night if self.runner.in_few_rounds else first_design
+        self._ask(self._unknown(design(self._axes, self._rng(_Stream.DESIGN, 0))))
+        self._scan()
+        self._ask_while(self._open_probes)
+
+    def _unknown(self, levels: Ints) -> Ints:
+        """For learning, a guide is as good as an answer."""
+        return without(self.runner.unpaid(levels), self._ledger.guides().levels)
 
     def _open_probes(self, known: Answers) -> Ints:
         rng = self._rng(_Stream.SURVEY, len(known.levels))
@@ -98,20 +106,36 @@ class Loop:
 
     def _ask_while(self, wanted: Callable[[Answers], Ints]) -> None:
         """A survey's calls depend on each other's answers, and need no model in between."""
-        while not self.runner.in_few_rounds and (room := min(self.runner.left, _MAX_SURVEY - self.runner.spent)) > 0:
+        while not self.runner.in_few_rounds and self.runner.left:
             known = self._ledger.answers()
-            if not len(known.levels) or not len(probes := self.runner.unpaid(wanted(known))):
+            room = min(self.runner.left, _MAX_SURVEY - min(self.runner.spent, len(known.levels)))
+            if room <= 0 or not len(known.levels) or not len(probes := self._unknown(wanted(known))):
                 return
             self._ask(probes[:room])
 
+    def _is_misled(self) -> bool:
+        """Whether the model has learned answers that have since been contradicted or corrected."""
+        return self._notes.revision != self._ledger.revision() or has_moved(self._run, self.predictor)
+
+    def _catch_up(self) -> None:
+        if self._is_misled():
+            if self._ledger.answered() < len(self.predictor.trained):  # a whole source has been set aside
+                self._survey()
+            self._refit()
+        elif self._ledger.answered() != len(self.predictor.trained):
+            self._refit()
+
     def _refit(self) -> None:
-        self._report("fitting")
         answers, domain = self._ledger.answers(), self._tariff.domain
+        if len(answers.levels) < min(LEAST_ANSWERS, domain.count):
+            raise InputError(f"A model needs at least {LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
+        self._report("fitting")
         tuned = self._predictor.tuned if self._predictor else self._tuned(answers)
-        model = self._predictor.model if self._predictor else Predictor.untrained(self._run, self._device, tuned)
-        notes = Notes(rounds=self._notes.rounds)
+        goes_on = self._predictor and not self._is_misled() and among(self.predictor.trained, answers.levels).all()
+        model = self.predictor.model if goes_on else Predictor.untrained(self._run, self._device, tuned)
+        notes = Notes(rounds=self._notes.rounds, revision=self._ledger.revision())
         unseen = None
-        if self._predictor:
+        if goes_on:
             new = ~among(answers.levels, model.trained)
             levels, truth = answers.levels[new], answers.outputs[new]
             estimate = Estimate(model.predict(levels), model.variance(levels))
@@ -161,7 +185,7 @@ class Loop:
 
     def _situation(self, stream: _Stream, least: int = 0) -> Situation:
         model, paid = self.predictor.model, self._ledger.answers().levels
-        trained = Answers(model.trained, self._ledger.look_up(model.trained))
+        trained = Answers(model.trained, self._ledger.look_up(model.trained, any_source=True))
         recent = np.array(self._notes.surprise_levels, dtype=np.int64).reshape(-1, paid.shape[1])
         surprises = Surprises.of(self._tariff, *trained, model.leave_one_out())
         surprises = surprises.joined(Surprises(recent, np.array(self._notes.surprise_sizes)))
@@ -170,38 +194,58 @@ class Loop:
 
     def hunt(self, count: int) -> Ints:
         self._report("choosing policies that may fail")
-        return hunt(self._situation(_Stream.HUNT), count)
+        now = self._situation(_Stream.HUNT)
+        if self._tariff.domain.count - len(now.paid) < count:  # too few policies lack even a guide
+            now = now._replace(paid=np.vstack([self._ledger.evidence().levels, self._ledger.rejections().levels]))
+        return hunt(now, count)
 
-    def certifier(self) -> DomainCertifier:
-        return DomainCertifier(self._run, self.predictor, self.runner)
+    def certifier(self, share: float = SHARE) -> DomainCertifier:
+        return DomainCertifier(self._run, self.predictor, self.runner, share)
+
+    def _existing(self) -> Certificate | None:
+        """One that has passed, or that only a portfolio's own values contradict: more learning would not change it."""
+        certifier = self.certifier()
+        for dispute in certifier.judge().disputes():  # the calculator says who is right
+            if len(unasked := self.runner.unpaid(dispute.levels[:_LEAST_BATCH])) and self.runner.left:
+                self.runner.open(self.runner.left - len(unasked))
+                self._ask(unasked)
+        certificate = certifier.existing("exhaustive", "sampled")
+        return certificate if certificate and (certificate.certified or not certifier.known_misses()) else None
 
     def refine(self, acquisition: str) -> Certificate | None:
         """Run until a certificate passes or nothing more can be bought."""
+        self.runner.follow()
         self.start()
-        if (certificate := self.certifier().existing("exhaustive", "sampled")) and certificate.certified:
+        if certificate := self._existing():
             return certificate
-        if self.runner.left:
-            scope = self._interrupted_attempt() or self.certifier().affordable(self.runner.left)
-            self.runner.open(self.runner.left - (self.certifier().cost(scope) if scope else 0))
-        if not self._interrupted_attempt():
+        self.runner.identify()
+        scope = self._interrupted_attempt() or self.certifier().affordable(self.runner.left)
+        self.runner.open(self.runner.left - (self.certifier().cost(scope) if scope else 0))
+        if certificate := self._existing():
+            return certificate
+        if not self._interrupted_attempt() and not self._is_misled():
             self._scan()  # a start from labelled rows, or on a small budget, has not made it
         nothing = np.zeros((0, len(self._tariff.domain.names)), dtype=np.int64)
         while True:
             if not self._interrupted_attempt():
                 self._ask(nothing)
-                if self._ledger.answered() > len(self.predictor.trained):
-                    self._refit()
+                self._catch_up()
             certifier = self.certifier()
             scope = self._interrupted_attempt() or certifier.affordable(self.runner.left)
             if scope == "exhaustive" and not certifier.cost(scope):
                 return certifier.existing(scope) or certifier.attempt(scope, self.hunt, end_early=False)
+            rejected = len(self._ledger.rejections().levels)
+            if self._ledger.answered() + rejected >= self._tariff.domain.count:  # only guides are left to ask for
+                if scope != "exhaustive":
+                    return certifier.attempt(scope, self.hunt, end_early=False) if scope else None
+                self.runner.buy(self._tariff.domain.enumerate(), "verification")
+                continue
             # Calls that a batch may take without making a sampled certificate unaffordable.
             spare = self.runner.left - certifier.cost(scope) if scope == "sampled" else self.runner.left
             is_listing_by_night = scope == "exhaustive" and self.runner.in_few_rounds
             margin = _SAMPLING_MARGIN if scope == "sampled" else _NIGHT_MARGIN if is_listing_by_night else 1
             is_promising = self._notes.batch_error is not None and self._notes.batch_error <= margin
             is_due = is_promising or spare < _LEAST_BATCH or self._interrupted_attempt()
-            rejected = len(self._ledger.rejections().levels)
             if rejected and (is_promising or rejected > self._ledger.answered() / 10):
                 return None  # no certificate can pass, and the model's doubts lead straight to more rejections
             if scope and is_due and not certifier.known_misses():
@@ -219,9 +263,10 @@ class Loop:
     def _interrupted_attempt(self) -> Scope | None:
         """The scope of an attempt that this model began, and that can still be paid for and pass."""
         certifier = self.certifier()
-        for attempt in certifier.attempts.of(self.predictor.sha256, "exhaustive", "sampled"):
-            if attempt.outcome == "open" and certifier.cost(attempt.scope) <= self.runner.left:
-                return None if certifier.known_misses() else attempt.scope
+        scopes: list[Scope] = ["exhaustive", "sampled"]
+        for scope in scopes:
+            if certifier.open_attempt(scope) and certifier.cost(scope) <= self.runner.left:
+                return None if certifier.known_misses() or self._is_misled() else scope
         return None
 
     def _batch(self, acquisition: str, most: int, is_promising: bool) -> Ints:
@@ -239,7 +284,8 @@ class Loop:
         retests = challenges(self._tariff.domain, found, worst, now.rng)
         scans = jump_probes(self._axes, *known) if self.runner.in_few_rounds else retests[:0]
         probes = np.vstack([scans, retests, open_probes(self._axes, *known, found, now.rng)])
-        probes = without(probes, now.paid)[: count // 4]
+        doubts = self.runner.unpaid(now.surprises.levels[np.argsort(-now.surprises.sizes)])[:_DOUBTS]
+        probes = np.vstack([doubts, without(probes, now.paid)])[: count // 4]
         chosen = np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])
         if answers < _MANY_ANSWERS or self._notes.rounds[-1].worst < 10:
             return chosen

@@ -9,7 +9,9 @@ from typing import Any
 from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, read_evidence
 from gpmigrate.certification.exports import exports_of
-from gpmigrate.certification.records import Attempts, Certificate
+from gpmigrate.certification.moved import unmoved
+from gpmigrate.certification.records import Certificate
+from gpmigrate.certification.standing import Judge
 from gpmigrate.errors import InputError
 from gpmigrate.pages import write_page
 from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes
@@ -33,12 +35,13 @@ def _section(
 
 
 def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str], names: list[str], device: str) -> None:
-    axes, predictor = map_axes(run.tariff, names), Predictor.load(run, device)
-    standing = sorted(Attempts(run).standing(predictor.sha256), key=lambda pair: pair[0].scope == "portfolio")
+    axes, predictor = map_axes(run.tariff, names), unmoved(run, Predictor.load(run, device))
+    standing = sorted(Judge.of(run, predictor).all(), key=lambda found: found.attempt.scope == "portfolio")
     sections = []
-    for attempt, certificate in standing:
+    for found in standing:
         try:
-            sections.append(_section(predictor, read_evidence(run, attempt, certificate), axes, certificate))
+            evidence = read_evidence(run, found.attempt, found.issued)
+            sections.append(_section(predictor, evidence, axes, found.certificate))
         except InputError as error:
             faults = list(dict.fromkeys([*faults, str(error)]))
     if not standing:
@@ -50,7 +53,7 @@ def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str],
         "report.html",
         status=status,
         faults=faults,
-        certificates=[certificate for _, certificate in standing],
+        certificates=[found.certificate for found in standing],
         sections=sections,
         tariff=run.tariff,
         setup=run.setup,

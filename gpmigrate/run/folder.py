@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run.ledger import Ledger
-from gpmigrate.run.seal import SEAL, broken_seal, unsealed
+from gpmigrate.run.seal import SEAL, broken_seal, is_sealed_name, unsealed
 from gpmigrate.run.upgrade import FORMAT, Upgrade
 from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.tariff import Tariff, parse_tariff
@@ -27,6 +27,15 @@ Record = TypeVar("Record", bound=BaseModel)
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def check_outside_runs(out: Path) -> None:
+    """A run folder may hold a report or an export, but none in the place of its own files."""
+    path = out.resolve()
+    for folder in filter(Run.exists, path.parents[:2]):
+        name = path.relative_to(folder).as_posix().lower()
+        if is_sealed_name(name) or name.split("/")[0] in ("certificates", "trials"):
+            raise InputError(f"Cannot write {out}: the run keeps its own files under such names. Name another file.")
 
 
 class Setup(BaseModel):
@@ -110,12 +119,8 @@ class Run:
         """A new run, or the one that this same setup began. The caller holds the lock."""
         run = Run(path) if Run.exists(path) else None
         if run and run.setup.identity != setup.identity:
-            if not run._discard_if_empty():
-                changed = [key for key, value in setup.identity.items() if run.setup.identity[key] != value]
-                raise InputError(
-                    f"{path} holds a run with paid answers and another {changed[0].removesuffix('_sha256')}. "
-                    "Continue it with `gpmigrate refine`, or name a new folder with --run."
-                )
+            changed = next(key for key, value in setup.identity.items() if run.setup.identity[key] != value)
+            run._discard(changed.removesuffix("_sha256"))
             run = None
         run = run or Run._create(path, setup)
         run._furnish(tariff)
@@ -126,27 +131,47 @@ class Run:
         if not (self.path / "tariff.toml").exists():
             with replacing(self.path / "tariff.toml") as temporary:
                 temporary.write_bytes(tariff.text.encode())
-        self.ledger.create()
+        self.ledger.database.create()
 
-    def _discard_if_empty(self) -> bool:
-        """A run whose calculator never answered holds nothing worth keeping, and may be set up anew."""
-        if (self.path / "ledger.sqlite").exists() and len(self.ledger.answers().levels):
-            return False
+    def _discard(self, changed: str) -> None:
+        """A run whose calculator has neither answered nor been sent a batch may be set up anew."""
+        if (self.path / "ledger.sqlite").exists():
+            self.ledger.database.create()  # a kill may have left it without tables
+            if self.ledger.counts_by_source():
+                raise InputError(
+                    f"{self.path} holds a run with paid answers and another {changed}. "
+                    "Continue it with `gpmigrate refine`, or name a new folder with --run."
+                )
+            if self.tariff.is_batch and (waiting := len(self.ledger.outstanding())):
+                raise InputError(
+                    f"{self.path} holds a run with another {changed}, which is waiting for {waiting:,} answers. Hand "
+                    f"them in with `gpmigrate tell FILE{self.option}`, then keep them with `gpmigrate fit --data "
+                    f"{shlex.quote(str(self.path))} --run NEW`. If nobody is pricing them, delete {self.path}."
+                )
         for name in ("ledger.sqlite", "tariff.toml", "run.json"):
             (self.path / name).unlink(missing_ok=True)
-        return True
+
+    @staticmethod
+    @contextmanager
+    def alone(path: Path, *, may_be_read_only: bool = False) -> Iterator[None]:
+        """No other command changes the run meanwhile."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(path / ".lock").acquire(timeout=0))
+            except Timeout:
+                raise InputError(f"Another gpmigrate process is working on {path}. Wait for it to finish.") from None
+            except OSError:
+                if not may_be_read_only:
+                    raise
+            yield
 
     @staticmethod
     @contextmanager
     def lock(path: Path, *, create: bool = False) -> Iterator[None]:
-        """Whoever writes to a run holds this."""
+        """Whoever writes to a run's sealed files holds this."""
         if create:
             path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another gpmigrate process is working on {path}. Wait for it to finish.") from None
-        with lock:
+        with Run.alone(path):
             for leftover in [*path.glob(".*.part"), *path.glob("*/.*.part")]:
                 leftover.unlink()
             if Run.exists(path):

@@ -1,41 +1,36 @@
-"""Every policy ever asked for, and every answer: one SQLite file, one writer, a transaction for each step.
+"""Every policy ever asked for, and every answer with its source.
 
 A policy is *proposed* when it is written down, *pending* once a call for it has been counted, and
 *answered* when its outputs are stored. Counting comes before the call, so a crash never overspends.
+
+The present calculator's answers are *evidence*. Those of an earlier calculator or of a labelled file are *guides*: a
+model learns from them until the present calculator contradicts them. Where a tariff has no calculator, the labelled
+rows are the evidence.
 """
 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmigrate.arrays import Bools, Floats, Ints
-from gpmigrate.errors import InputError
+from gpmigrate.arrays import Floats, Ints
+from gpmigrate.run.database import Database, keys, matrix
+from gpmigrate.run.rechecks import PRESENT_RECHECKS, Rechecks
+from gpmigrate.run.sources import PRESENT_SOURCE, PRESENT_SOURCES, Origin, Sources, insert
 from gpmigrate.tariff import Tariff
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS policies (
-    id INTEGER PRIMARY KEY,
-    levels TEXT NOT NULL UNIQUE,     -- JSON: each input's position among its values
-    purpose TEXT NOT NULL,           -- learning, verification or data
-    calls INTEGER NOT NULL DEFAULT 0,
-    outputs TEXT,                    -- JSON, in the tariff file's order; NULL until answered
-    learned INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE IF NOT EXISTS rejections (levels TEXT PRIMARY KEY, reason TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS rechecks (
-    levels TEXT PRIMARY KEY,         -- an answered policy that was asked for again
-    calls INTEGER NOT NULL,
-    differing TEXT,                  -- the latest answer, if it is not the stored one
-    wanted INTEGER NOT NULL DEFAULT 0
-);
-"""
-_OPEN = "outputs IS NULL AND levels NOT IN (SELECT levels FROM rejections)"
+CONTRADICTIONS = 3  # fewer may be slips of the pen; this many end a lineage's use as a guide
+
+_CONTRADICTED = f"""(SELECT id FROM sources WHERE lineage IN (
+    SELECT lineage FROM replaced JOIN sources ON id = source
+    WHERE gap > 1 AND successor IN {PRESENT_SOURCES} GROUP BY lineage HAVING count() >= {CONTRADICTIONS}))"""
+_REJECTIONS = f"(SELECT levels, reason FROM rejections WHERE source IN {PRESENT_SOURCES})"
+_CORRECTIONS = "(SELECT id FROM sources WHERE kind = 'told' AND reason NOT NULL)"
+_SPREAD = "id * 2654435761 % 4294967296"
 
 
 class Answers(NamedTuple):
@@ -52,7 +47,7 @@ class Calls(NamedTuple):
     learning: int  # for answers that a model was fitted to, whatever they were first bought for
     verification: int  # the rechecks included
     unanswered: int  # failed, rejected or interrupted
-    labelled_rows: int  # taken from a file, at no call
+    labelled_rows: int  # taken from a file or from another run, at no call
     rechecks: int
 
     @property
@@ -63,184 +58,219 @@ class Calls(NamedTuple):
         return {"total": self.total, **self._asdict()}
 
 
-def _keys(levels: Ints) -> list[str]:
-    return [str(row) for row in levels.tolist()]
-
-
-def _matrix(rows: list[Any], field: int, width: int) -> Floats:
-    return np.array(json.loads(f"[{','.join(row[field] for row in rows)}]"), dtype=np.float64).reshape(-1, width)
-
-
-def describe_change(tariff: Tariff, policy: Ints, before: Floats, now: Floats) -> str:
-    output = int((np.abs(now - before) / tariff.units(before[None])[0]).argmax())
-    return (
-        f"The calculator is not repeatable, or has changed: for {tariff.domain.show(policy)}, it gave "
-        f"{list(tariff.outputs)[output]} = {before[output]:.12g} before and {now[output]:.12g} now. "
-        "Restore the calculator and repeat the command, or start a new run."
-    )
-
-
 class Ledger:
     def __init__(self, locate: Callable[[], Path], tariff: Tariff) -> None:
-        """The file is looked for anew at each step, since upgrading a run puts it in another place."""
-        self._locate, self._tariff = locate, tariff
+        self.database, self._tariff = Database(locate), tariff
+        self.sources, self.rechecks = Sources(self.database), Rechecks(self.database, tariff)
         self._inputs, self._outputs = len(tariff.domain.names), len(tariff.outputs)
+        self._evidence = "(outputs NOT NULL" + f" AND source IN {PRESENT_SOURCES}" * bool(tariff.calculator) + ")"
+        self._usable = f"({self._evidence} OR outputs NOT NULL AND source NOT IN {_CONTRADICTED})"
+        self._open = (
+            f"(outputs IS NULL OR again AND NOT {self._evidence}) AND levels NOT IN (SELECT levels FROM {_REJECTIONS})"
+        )
 
-    @contextmanager
-    def _transaction(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
-        path = self._locate()
-        try:
-            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True)) as db, db:
-                yield db
-        except sqlite3.Error as error:
-            raise InputError(
-                f"Cannot use the ledger {path}: {error}. Check the disk's free space and permissions, "
-                "or restore the file from a backup."
-            ) from None
-
-    def create(self) -> None:
-        with self._transaction("rwc") as db:
-            db.executescript(_SCHEMA)
-
-    def copy_from(self, other: Path) -> None:
-        """Take another ledger's rows. A table that it lacks stays empty, and a column gets its default."""
-        with self._transaction() as db:
-            db.execute("ATTACH ? AS other", [f"{other.resolve().as_uri()}?mode=rw"])
-            for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall():
-                here, there = (
-                    {row[1] for row in db.execute(f"PRAGMA {s}.table_info({table})")} for s in ("main", "other")
-                )
-                if columns := ", ".join(sorted(here & there)):
-                    db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM other.{table}")
-
-    def _select(self, query: str, *arguments: str) -> list[Any]:
-        with self._transaction() as db:
-            return db.execute(query, arguments).fetchall()
+    def _as_answers(self, rows: list[Any]) -> Answers:
+        return Answers(matrix(rows, 0, self._inputs).astype(np.int64), matrix(rows, 1, self._outputs))
 
     def _answers(self, condition: str, order: str = "id") -> Answers:
-        rows = self._select(f"SELECT levels, outputs FROM policies WHERE {condition} ORDER BY {order}")
-        return Answers(_matrix(rows, 0, self._inputs).astype(np.int64), _matrix(rows, 1, self._outputs))
+        return self._as_answers(
+            self.database.select(f"SELECT levels, outputs FROM policies WHERE {condition} ORDER BY {order}")
+        )
 
-    def _levels(self, query: str) -> Ints:
-        return _matrix(self._select(query), 0, self._inputs).astype(np.int64)
+    def _levels(self, condition: str) -> Ints:
+        rows = self.database.select(f"SELECT levels FROM policies WHERE {condition} ORDER BY id")
+        return matrix(rows, 0, self._inputs).astype(np.int64)
+
+    def _count(self, condition: str) -> int:
+        return self.database.number(f"SELECT count() FROM policies WHERE {condition}")
 
     def propose(self, levels: Ints, purpose: str) -> int:
-        """Returns how many of the policies are new to the ledger."""
-        with self._transaction() as db:
-            before = db.execute("SELECT count() FROM policies").fetchone()[0]
-            rows = [(key, purpose) for key in _keys(levels)]
+        """Returns how many of the policies were not waiting for an answer already."""
+        waiting = "SELECT count() FROM policies WHERE outputs IS NULL OR again"
+        with self.database.transaction() as db:
+            before = db.execute(waiting).fetchone()[0]
             db.executemany(
-                "INSERT INTO policies (levels, purpose) VALUES (?, ?) "
-                "ON CONFLICT DO UPDATE SET purpose = excluded.purpose WHERE outputs IS NULL",
-                rows,
+                "INSERT INTO policies (levels, purpose) VALUES (?, ?) ON CONFLICT DO UPDATE "
+                f"SET purpose = excluded.purpose, again = outputs NOT NULL WHERE NOT {self._evidence}",
+                [(key, purpose) for key in keys(levels)],
             )
-            return int(db.execute("SELECT count() FROM policies").fetchone()[0] - before)
+            return int(db.execute(waiting).fetchone()[0] - before)
 
     def charge(self, levels: Ints) -> None:
-        with self._transaction() as db:
-            db.executemany("UPDATE policies SET calls = calls + 1 WHERE levels = ?", zip(_keys(levels)))
+        with self.database.transaction() as db:
+            db.executemany("UPDATE policies SET calls = calls + 1 WHERE levels = ?", zip(keys(levels)))
 
-    def record(self, levels: Ints, outputs: Floats, *, count: bool = False) -> None:
-        """With `count`, the calls are counted only now, as they are for answers carried by hand."""
-        with self._transaction() as db:
-            rows = zip(map(json.dumps, outputs.tolist()), _keys(levels), strict=True)
-            db.executemany("UPDATE policies SET outputs = ? WHERE levels = ? AND outputs IS NULL", rows)
-            db.executemany("DELETE FROM rejections WHERE levels = ?", zip(_keys(levels)))
-            if count:
-                db.executemany("UPDATE policies SET calls = 1 WHERE levels = ?", zip(_keys(levels)))
+    def _put(self, db: sqlite3.Connection, answers: Answers, source: int) -> None:
+        """An answer that gives way is kept."""
+        names, turn = keys(answers.levels), db.execute("SELECT coalesce(max(turn), 0) + 1 FROM policies").fetchone()[0]
+        old = db.execute(
+            "SELECT levels, outputs, source, key FROM json_each(?) CROSS JOIN policies ON levels = value "
+            "WHERE outputs NOT NULL",
+            [json.dumps(names)],
+        ).fetchall()
+        new = answers.outputs[[row[3] for row in old]]
+        gaps = (np.abs(matrix(old, 1, self._outputs) - new) / self._tariff.units(new)).max(axis=1)
+        db.executemany(
+            "INSERT INTO replaced VALUES (?, ?, ?, ?, ?, ?)",
+            [(*row[:3], source, gap, turn) for row, gap in zip(old, gaps.tolist(), strict=True)],
+        )
+        db.executemany(
+            f"UPDATE policies SET outputs = ?, source = {source}, turn = {turn}, again = 0 WHERE levels = ?",
+            zip(map(json.dumps, answers.outputs.tolist()), names, strict=True),
+        )
+        self._forget_rejections(db, names)
+
+    def record(self, levels: Ints, outputs: Floats, source: int | None = None, *, paid: bool = True) -> None:
+        """Answers of the present calculator, unless another source is named. A recheck is `paid` for elsewhere."""
+        with self.database.transaction() as db:
+            present = db.execute(f"SELECT {PRESENT_SOURCE}").fetchone()[0]
+            self._put(db, Answers(levels, outputs), present if source is None else source)
+            if paid:  # an answer that is carried by hand is counted only now
+                query = "UPDATE policies SET paid = paid + 1, calls = max(calls, paid + 1) WHERE levels = ?"
+                db.executemany(query, zip(keys(levels)))
+
+    def start_from(self, given: list[tuple[Origin, Answers]]) -> None:
+        """Fill an empty ledger with answers that cost no call. The last calculator among the sources is the present."""
+        with self.database.transaction() as db:
+            if db.execute("SELECT count(outputs) FROM policies").fetchone()[0]:
+                return
+            for origin, answers in given:
+                db.executemany("INSERT INTO policies (levels, purpose) VALUES (?, 'data')", zip(keys(answers.levels)))
+                self._put(db, answers, insert(db, origin))
+
+    def follow(self, calculator: Origin, *, merging: int | None = None) -> None:
+        """Make this the present calculator, with the answers of its lineage. The lineage `merging` joins that."""
+        with self.database.transaction() as db:
+            db.execute("UPDATE sources SET lineage = ? WHERE lineage = ?", [calculator.lineage, merging])
+            insert(db, calculator)
+            displaced = db.execute(
+                "SELECT levels, outputs, source, max(turn) FROM replaced "
+                f"WHERE source IN {PRESENT_SOURCES} "
+                f"AND levels IN (SELECT levels FROM policies WHERE NOT {self._evidence}) GROUP BY levels"
+            ).fetchall()
+            for source in sorted({row[2] for row in displaced}):
+                self._put(db, self._as_answers([row for row in displaced if row[2] == source]), source)
 
     def reject(self, levels: Ints, reasons: list[str]) -> None:
-        with self._transaction() as db:
-            db.executemany("INSERT OR REPLACE INTO rejections VALUES (?, ?)", zip(_keys(levels), reasons, strict=True))
-            db.executemany("UPDATE policies SET calls = max(calls, 1) WHERE levels = ?", zip(_keys(levels)))
+        with self.database.transaction() as db:
+            rows = zip(keys(levels), reasons, strict=True)
+            db.executemany(f"REPLACE INTO rejections VALUES (?, ?, {PRESENT_SOURCE})", rows)
+            db.executemany("UPDATE policies SET calls = max(calls, paid + 1) WHERE levels = ?", zip(keys(levels)))
+
+    def _forget_rejections(self, db: sqlite3.Connection, names: list[str]) -> None:
+        db.executemany(f"DELETE FROM rejections WHERE levels = ? AND source IN {PRESENT_SOURCES}", zip(names))
 
     def forget_rejections(self, levels: Ints) -> None:
-        with self._transaction() as db:
-            db.executemany("DELETE FROM rejections WHERE levels = ?", zip(_keys(levels)))
+        with self.database.transaction() as db:
+            self._forget_rejections(db, keys(levels))
 
     def rejections(self) -> Rejections:
-        rows = self._select("SELECT levels, reason FROM rejections ORDER BY levels")
-        return Rejections(_matrix(rows, 0, self._inputs).astype(np.int64), [reason for _, reason in rows])
+        rows = self.database.select(f"SELECT levels, reason FROM {_REJECTIONS} GROUP BY levels ORDER BY levels")
+        return Rejections(matrix(rows, 0, self._inputs).astype(np.int64), [reason for _, reason in rows])
 
     def to_recheck(self, count: int) -> Answers:
-        """Bought answers: any that has differed, and then a spread that moves on with every recheck."""
+        """Any answer that has differed, and then a spread that moves on with every recheck. Guides come last."""
         return self._answers(
-            "outputs IS NOT NULL AND calls > 0",
-            "levels IN (SELECT levels FROM rechecks WHERE differing IS NOT NULL) DESC, "
-            f"levels IN (SELECT levels FROM rechecks), id * 2654435761 % 4294967296 LIMIT {int(count)}",
+            self._usable,
+            f"levels IN (SELECT levels FROM {PRESENT_RECHECKS} WHERE differing NOT NULL) DESC, {self._evidence} DESC, "
+            f"levels IN (SELECT levels FROM rechecks), {_SPREAD} LIMIT {int(count)}",
         )
-
-    def charge_rechecks(self, levels: Ints) -> None:
-        self._rechecking(levels, calls=1, wanted=0)
-
-    def want_rechecks(self, levels: Ints) -> None:
-        self._rechecking(levels, calls=0, wanted=1)
-
-    def _rechecking(self, levels: Ints, calls: int, wanted: int) -> None:
-        with self._transaction() as db:
-            db.executemany(
-                "INSERT INTO rechecks VALUES (?, ?, NULL, ?) "
-                "ON CONFLICT DO UPDATE SET calls = calls + excluded.calls, wanted = excluded.wanted",
-                [(key, calls, wanted) for key in _keys(levels)],
-            )
-
-    def wanted_rechecks(self) -> Ints:
-        return self._levels("SELECT levels FROM rechecks WHERE wanted ORDER BY levels")
-
-    def record_rechecks(self, levels: Ints, outputs: Floats, agree: Bools) -> None:
-        differing = [None if same else json.dumps(row) for row, same in zip(outputs.tolist(), agree, strict=True)]
-        with self._transaction() as db:
-            db.executemany(
-                "UPDATE rechecks SET differing = ? WHERE levels = ?", zip(differing, _keys(levels), strict=True)
-            )
-
-    def changed_answer(self) -> str | None:
-        """What to tell the user, if the latest recheck of some policy gave another answer."""
-        rows = self._select(
-            "SELECT levels, outputs, differing FROM rechecks JOIN policies USING (levels) WHERE differing NOT NULL"
-        )
-        return describe_change(self._tariff, *(np.array(json.loads(cell)) for cell in rows[0])) if rows else None
 
     def mark_learned(self) -> None:
         """From now on, every answer so far counts as used for learning."""
-        with self._transaction() as db:
-            db.execute("UPDATE policies SET learned = 1 WHERE outputs IS NOT NULL AND NOT learned")
+        with self.database.transaction() as db:
+            db.execute(f"UPDATE policies SET learned = 1 WHERE {self._usable} AND NOT learned")
 
     def answers(self) -> Answers:
-        return self._answers("outputs IS NOT NULL")
+        """What a model may learn from: the evidence and the guides."""
+        return self._answers(self._usable)
+
+    def evidence(self, after_turn: int = 0) -> Answers:
+        return self._answers(f"{self._evidence} AND turn > {int(after_turn)}", "+id")  # the plus keeps to the index
+
+    def guides(self) -> Answers:
+        return self._answers(f"{self._usable} AND NOT {self._evidence}")
+
+    def from_source(self, source: Origin) -> Answers:
+        return self._answers(f"{self._usable} AND source = {source.id}")
 
     def learned(self) -> Answers:
         return self._answers("learned")
 
     def answered(self) -> int:
-        return int(self._select("SELECT count(outputs) FROM policies")[0][0])
+        return self._count(self._usable)
 
-    def look_up(self, levels: Ints) -> Floats:
-        """The stored outputs of the policies; NaN where there is no answer."""
-        query = "SELECT coalesce(outputs, ?) FROM json_each(?) LEFT JOIN policies ON levels = value ORDER BY key"
-        rows = self._select(query, json.dumps([np.nan] * self._outputs), json.dumps(_keys(levels)))
-        return _matrix(rows, 0, self._outputs)
+    def evidence_count(self) -> int:
+        return self._count(self._evidence)
+
+    def unconfirmed(self) -> int:
+        """The evidence that was taken over from another run."""
+        return self._count(f"{self._evidence} AND purpose = 'data' AND levels NOT IN (SELECT levels FROM replaced)")
+
+    def counts_by_source(self) -> dict[int, int]:
+        return dict(self.database.select("SELECT source, count() FROM policies WHERE outputs NOT NULL GROUP BY 1"))
+
+    def turn(self) -> int:
+        return self.database.number("SELECT max(turn) FROM policies")
+
+    def revision(self) -> int:
+        """It grows whenever an answer gives way to one that is out of its tolerance, or is corrected."""
+        return self.database.number(f"SELECT count() FROM replaced WHERE gap > 1 OR successor IN {_CORRECTIONS}")
+
+    def corrections(self, after_turn: int) -> int:
+        return self.database.number(
+            f"SELECT count() FROM replaced WHERE successor IN {_CORRECTIONS} "
+            f"AND source IN {PRESENT_SOURCES} AND turn > ?",
+            after_turn,
+        )
+
+    def earlier_calculators(self) -> dict[int, int]:
+        """For each of their lineages, how many answers it has given."""
+        query = f"""
+            SELECT lineage, count() FROM sources JOIN (
+                SELECT levels, source FROM policies WHERE outputs NOT NULL UNION SELECT levels, source FROM replaced
+            ) ON id = source WHERE kind != 'labelled' AND id NOT IN {PRESENT_SOURCES} GROUP BY 1"""
+        return dict(self.database.select(query))
+
+    def of_lineage(self, lineage: int, most: int) -> tuple[Ints, Answers]:
+        """A spread of an earlier lineage's policies, and those of its answers that evidence has since replaced."""
+        own = f"source IN (SELECT id FROM sources WHERE lineage = {int(lineage)})"
+        replaced = self.database.select(
+            f"SELECT levels, outputs, max(turn) FROM replaced WHERE {own} "
+            f"AND levels IN (SELECT levels FROM policies WHERE {self._evidence}) GROUP BY levels"
+        )
+        kept = self._answers(f"outputs NOT NULL AND {own}", f"{_SPREAD} LIMIT {int(most)}")
+        return kept.levels, self._as_answers(replaced)
+
+    def look_up(self, levels: Ints, *, any_source: bool = False) -> Floats:
+        """The evidence for the policies; NaN where there is none."""
+        query = (
+            "SELECT coalesce(outputs, ?) FROM json_each(?) "
+            f"LEFT JOIN policies ON levels = value AND {1 if any_source else self._evidence} ORDER BY key"
+        )
+        rows = self.database.select(query, json.dumps([np.nan] * self._outputs), json.dumps(keys(levels)))
+        return matrix(rows, 0, self._outputs)
 
     def waiting(self) -> Ints:
         """The policies proposed for learning that are neither answered nor rejected."""
-        return self._levels(f"SELECT levels FROM policies WHERE {_OPEN} AND purpose = 'learning' ORDER BY id")
+        return self._levels(f"{self._open} AND purpose = 'learning'")
 
     def outstanding(self) -> Ints:
         """As `waiting`, for any purpose."""
-        return self._levels(f"SELECT levels FROM policies WHERE {_OPEN} ORDER BY id")
+        return self._levels(self._open)
 
     def calls(self) -> Calls:
         query = """
-            SELECT total(calls > 0 AND learned), total(calls > 0 AND outputs IS NOT NULL AND NOT learned),
-                   total(max(calls - (outputs IS NOT NULL), 0)), total(calls = 0 AND outputs IS NOT NULL),
+            SELECT total(paid > 0 AND learned), total(paid), total(calls - paid), total(outputs NOT NULL AND NOT paid),
                    (SELECT total(calls) FROM rechecks)
             FROM policies"""
-        learning, verification, unanswered, labelled, rechecks = map(int, self._select(query)[0])
-        return Calls(learning, verification + rechecks, unanswered, labelled, rechecks)
+        learning, paid, unanswered, labelled, rechecks = map(int, self.database.select(query)[0])
+        return Calls(learning, paid - learning + rechecks, unanswered, labelled, rechecks)
 
     def sha256(self) -> str:
+        """Of the evidence."""
         digest = hashlib.sha256()
-        with self._transaction() as db:
-            for row in db.execute("SELECT levels, outputs FROM policies WHERE outputs IS NOT NULL ORDER BY levels"):
+        with self.database.transaction() as db:
+            for row in db.execute(f"SELECT levels, outputs FROM policies WHERE {self._evidence} ORDER BY levels"):
                 digest.update(f"{row[0]} {row[1]}\n".encode())
         return digest.hexdigest()

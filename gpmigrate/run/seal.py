@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpmigrate.errors import InputError
@@ -10,6 +11,10 @@ from gpmigrate.storage import file_sha256, replacing
 
 SEAL = "seal.json"
 _SEALED = ("run.json", "tariff.toml", "ledger.sqlite", "model.json", "model-*", "attempts.json", "certificates/[0-9]*")
+
+
+def is_sealed_name(name: str) -> bool:
+    return name == SEAL or any(fnmatchcase(name, pattern) for pattern in _SEALED)
 
 
 def _hashes(*folders: Path) -> dict[str, str]:

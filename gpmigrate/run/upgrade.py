@@ -19,8 +19,10 @@ import numpy as np
 
 from gpmigrate.arrays import Floats
 from gpmigrate.errors import InputError
+from gpmigrate.run.database import Database
 from gpmigrate.run.ledger import Ledger
 from gpmigrate.run.seal import carry_seal
+from gpmigrate.run.sources import Origin
 from gpmigrate.storage import file_sha256, replacing
 from gpmigrate.tariff import Input, Tariff
 from gpmigrate.tariff.axes import Axis
@@ -72,15 +74,26 @@ class Upgrade:
 
     def _prepare(self, changes: Path) -> None:
         if (self._folder / _LEDGER).exists():
-            Ledger(lambda: self._folder / _LEDGER, self._tariff()).answered()  # names a damaged one by its own path
+            # A damaged ledger is named by its own path.
+            Database(lambda: self._folder / _LEDGER).number("SELECT count(outputs) FROM policies")
             ledger = Ledger(lambda: changes / _LEDGER, self._tariff())
-            ledger.create()
-            ledger.copy_from(self._folder / _LEDGER)
+            ledger.database.create()
+            ledger.database.copy_from(self._folder / _LEDGER)
+            self._name_sources(ledger)
             for path in self._folder.glob("certificates/[0-9]*.json"):
                 with suppress(ValueError, LookupError, TypeError):  # a damaged one is named where it is read
                     self._add_evidence(path, ledger, changes / "certificates")
         _write(changes / _SETUP, _read(self._folder / _SETUP) | {"format": FORMAT})
         carry_seal(self._folder, changes, had_seal=self._format > 1)
+
+    def _name_sources(self, ledger: Ledger) -> None:
+        """An answer that cost no call came from the labelled file. The others' calculator has no fingerprint."""
+        with ledger.database.transaction() as db:
+            db.execute("UPDATE policies SET paid = 1 WHERE calls > 0 AND outputs NOT NULL")
+        if digest := _read(self._folder / _SETUP).get("data_sha256"):
+            labelled = ledger.sources.add(Origin(kind="labelled", lineage=1, sha256=digest, name="the labelled file"))
+            with ledger.database.transaction() as db:
+                db.execute("UPDATE policies SET source = ? WHERE calls = 0 AND outputs NOT NULL", [labelled])
 
     def _add_evidence(self, path: Path, ledger: Ledger, into: Path) -> None:
         """In format 1 the ledger was a certificate's only evidence, and a portfolio's was not kept."""
