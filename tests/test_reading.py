@@ -70,6 +70,20 @@ def test_a_sheet_is_chosen_by_name_and_the_others_are_named():
         read(chosen(book, "sooth", None))
 
 
+def test_the_terminal_names_the_sheet_and_the_source_of_truth(cli, savings):
+    rows = savings.labelled(40).rename(columns={"premium": "premium (EUR)"})
+    cells = rows.to_numpy().tolist()
+    workbook(north=[list(rows), *cells[:10]], south=[list(rows), *cells[10:]])
+    certify = ["certify", "--portfolio", "in.xlsx"]
+    assert "--sheet" in cli(*certify).err
+    assert "column 'premium (EUR)'" in cli(*certify, "--sheet", "north").out
+    for command in (certify, ["predict", "in.xlsx", "--out", "o.csv"], ["fit", "--data", "in.xlsx", "--run", "r"]):
+        outcome = cli(*command, "--sheet", "south")
+        assert outcome.code == 0
+        assert "Read 30 rows of the sheet south of in.xlsx. Not read: the sheet north." in outcome.out
+    assert cli("benchmark", "in.xlsx", "--sheet", "south", "--target", "premium (EUR)", "--models", "rf").code == 0
+
+
 def test_notes_and_empty_forms_are_no_second_sheet():
     sums, policies = read(
         workbook(form=[HEADER], notes=[["age", "at entry"], ["Stand", 2027]], data=[HEADER, [30, 600, 8]])

@@ -58,6 +58,8 @@ def benchmark(
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
     decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     out: str | Path = DEFAULT_BENCHMARK,
     device: str = "auto",
     workers: int | None = None,
@@ -92,6 +94,7 @@ def benchmark(
     from gpmigrate.comparison.resampling import Protocol, resample
     from gpmigrate.comparison.results import Benchmark, Result
     from gpmigrate.files.reading import is_table
+    from gpmigrate.files.source import chosen as with_choices
     from gpmigrate.tuning.scores import Scorer
 
     resolve_device(device)
@@ -110,6 +113,7 @@ def benchmark(
                 if not (targets or usual):
                     raise InputError("A labelled file needs --target COLUMN, to say what is predicted.")
                 name = Path(source).stem if isinstance(source, str | Path) else "data"
+                table = with_choices(table, sheet, encoding)
                 data = datasets.from_table(name, table, targets or usual, decimal, rows, seed)
                 found.notices += data.notices
                 chosen = datasets.named_targets(data.targets, targets)

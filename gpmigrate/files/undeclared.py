@@ -24,7 +24,6 @@ class Columns(NamedTuple):
     rows: int
     inputs: dict[str, np.ndarray]
     outputs: dict[str, Floats]
-    account: str
 
     def is_contract_number(self, name: str) -> bool:
         column = self.inputs[name]
@@ -56,8 +55,7 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         raise InputError(
             f"Row {min(table.ragged) + 1} of {table.name} does not have the header's {len(names)} cells. Correct it."
         )
-    rows = sum(map(len, batches))
-    columns = Columns(rows, {}, {}, table.account(rows))
+    columns = Columns(sum(map(len, batches)), {}, {})
     if not columns.rows:
         raise InputError(f"{table.name} has no rows below its header. Name a file that has some.")
     for name, parts in zip(names, zip(*(batch.columns for batch in batches), strict=True), strict=True):
@@ -73,8 +71,8 @@ def read_columns(source: Source, outputs: Sequence[str], decimal: str | None, en
         elif name:
             columns.inputs[name] = values if is_numeric else _words(cells)
     if columns.rows > 3 and all(map(_ends_in_its_total, columns.outputs.values())):
-        inputs, results = ({name: cells[:-1] for name, cells in part.items()} for part in columns[1:3])
-        return Columns(columns.rows - 1, inputs, results, f"{columns.account} The last row is left out as a total.")
+        inputs, results = ({name: cells[:-1] for name, cells in part.items()} for part in columns[1:])
+        return Columns(columns.rows - 1, inputs, results)
     return columns
 
 
