@@ -79,6 +79,6 @@ class Tree:
 
 
 def describe_exit(code: int) -> str:
-    if -code in list(signal.Signals):
+    if code < 0 and -code in list(signal.Signals):
         return f"was ended by {signal.Signals(-code).name}"
     return f"exited with code {code:#x}" if code > 0xFFFF else f"exited with code {code}"  # as Windows writes a crash

@@ -104,6 +104,15 @@ def test_an_interrupted_benchmark_resumes_and_fits_nothing_twice(fits):
     assert (resumed.mse, resumed.history) == (whole.mse, whole.history)
 
 
+def test_no_score_outlives_the_code_that_made_it(fits, monkeypatch):
+    monkeypatch.setattr(scores, "_PACKAGE", Path.cwd())
+    monkeypatch.setattr(scores, "code_sha256", scores.code_sha256.__wrapped__)
+    for source, count in (("old", 1), ("old", 1), ("new", 2)):
+        Path("model.py").write_text(source)
+        gpmigrate.benchmark(table(), target="y", models="rf", folds=1, hp={"trees": 5})
+        assert len(fits) == count
+
+
 def test_a_failing_model_is_a_row_that_says_why(cli, monkeypatch):
     def fail(*_, **__):
         raise MemoryError("no room for the trees")

@@ -223,6 +223,12 @@ def test_a_program_consists_of_itself_and_the_files_that_it_is_given_but_not_of_
         assert answer(request(toy)).files == hashes(Path(sys.executable).as_posix(), "legacy.py", "q.csv")
 
 
+def test_a_script_that_is_edited_during_the_first_call_stays_part_of_the_program(workers):
+    toy = toy_with(f"open('legacy.py', 'a').write('# edited')\n{GOOD}").as_command()
+    first, second = (answer(request(toy)).files["legacy.py"] for _ in range(2))
+    assert first != second
+
+
 def test_a_listed_file_that_is_missing_is_named(workers):
     with pytest.raises(InputError, match=r"lists 'q\.csv'"):
         ready(request(toy_with(GOOD, 'files = ["q.csv"]')))

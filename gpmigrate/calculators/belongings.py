@@ -1,6 +1,7 @@
 """The files that make up a calculator, each with the SHA-256 of what the calculator found in it."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from gpmigrate.storage import file_sha256
 
 _COARSEST_CLOCK_SECONDS = 3  # a file this young could change again and keep its time stamp
 _TICK_SECONDS = 0.02  # by which a file's time stamp may lag behind the clock
+_CODE = re.compile(r"\.(bat|cmd|dll|exe|jar|jl|js|m|pl|ps1|py|pyd|r|rb|sas|sh|so|vbs)$", re.IGNORECASE)
 
 
 class Stamp(NamedTuple):
@@ -35,7 +37,7 @@ class Belongings:
 
     What the calculator writes itself is no part of it. Native code and other programs write unseen, so a file is on
     trial until the first answer that involves it: a change while the calculator works counts as its own doing.
-    Any other change is an edit.
+    Any other change is an edit, and so is any unseen change to code.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -63,7 +65,7 @@ class Belongings:
     def note_read(self, path: Path) -> None:
         name, path = self.name(path), self._folder / path
         now = stamp(path)
-        if name not in self._read:
+        if name not in self._read and not _CODE.search(name):
             self._on_trial.setdefault(name, now)
             if now and self._began - _TICK_SECONDS <= now.modified <= time.time() + _TICK_SECONDS:
                 self._written.add(name)

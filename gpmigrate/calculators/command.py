@@ -13,7 +13,7 @@ from gpmigrate.arrays import Floats, Ints, row_keys
 from gpmigrate.calculators.base import ChunkError, timed_out
 from gpmigrate.calculators.belongings import Belongings, paths_among
 from gpmigrate.errors import CalculatorError, InputError
-from gpmigrate.files.answers import read_outputs
+from gpmigrate.files.answers import OutputReader
 from gpmigrate.processes import Tree, describe_exit
 from gpmigrate.tariff import Tariff
 
@@ -32,6 +32,7 @@ class CommandCalculator:
                 f'Give each argument apart, and a path from {tariff.folder}, as in command = ["./legacy", "--batch"].'
             )
         self._command = [str(Path(program).absolute()), *arguments]
+        self._read = OutputReader(tariff)
         self._listed, self._belongings = tariff.calculator.files, Belongings(tariff.folder)
         self._note_files()
 
@@ -66,7 +67,7 @@ class CommandCalculator:
             with self._belongings.at_work():
                 self._run(asked, answer)
             try:
-                echoed, outputs = read_outputs(answer, self._tariff)
+                echoed, outputs = self._read(answer)
             except InputError as error:
                 kind = CalculatorError if answer.read_bytes().strip() else ChunkError
                 raise kind(f"printed no usable table: {str(error).replace(str(answer), 'its output')}") from None

@@ -55,10 +55,6 @@ class OutputReader:
         return values
 
 
-def read_outputs(path: Path, tariff: Tariff) -> tuple[Ints, Floats]:
-    return OutputReader(tariff)(path)
-
-
 class Told(NamedTuple):
     levels: Ints
     outputs: Floats  # NaN where the calculator has written something else than a number
