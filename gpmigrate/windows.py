@@ -11,7 +11,7 @@ assert sys.platform == "win32"
 
 _CREATE_SUSPENDED, _INFINITE = 0x4, 0xFFFFFFFF
 _TERMINATE, _SET_QUOTA, _SUSPEND_RESUME, _SYNCHRONIZE = 0x1, 0x100, 0x800, 0x100000
-_EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE, _BREAKAWAY_OK = 9, 0x2000, 0x800
+_EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
 
 # Suspended, or it could start a child before it is in the job.
 START: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED}
@@ -46,7 +46,7 @@ class Leash:
 
     def __init__(self) -> None:
         self._job = wintypes.HANDLE(_checked(_kernel.CreateJobObjectW(None, None)))
-        self._limit(_KILL_ON_JOB_CLOSE | _BREAKAWAY_OK)
+        self._limit(_KILL_ON_JOB_CLOSE)
 
     def _limit(self, flags: int) -> None:
         limits = _ExtendedLimits(_BasicLimits(flags=flags))
@@ -67,7 +67,7 @@ class Leash:
         _checked(_kernel.TerminateJobObject(self._job, 1))
 
     def let_go(self) -> None:
-        self._limit(_BREAKAWAY_OK)
+        self._limit(0)
         _kernel.CloseHandle(self._job)
 
 

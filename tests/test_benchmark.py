@@ -113,6 +113,14 @@ def test_no_score_outlives_the_code_that_made_it(fits, monkeypatch):
         assert len(fits) == count
 
 
+def test_a_benchmark_asks_an_edited_calculator_again():
+    toy = Toy(".", **ANNUITY)
+    for worth in (1.0, 2.0):
+        toy.rewrite(f'return pd.DataFrame({{"worth": {worth} + 0 * p.start}})')
+        result = gpmigrate.benchmark(toy.path, models="rf", size=40, folds=1, hp={"trees": 5}).results[0]
+        assert {truth for truth, _ in result.residuals} == {worth}
+
+
 def test_a_failing_model_is_a_row_that_says_why(cli, monkeypatch):
     def fail(*_, **__):
         raise MemoryError("no room for the trees")

@@ -118,7 +118,7 @@ def test_rejected_policies_are_found_worded_as_a_constraint_and_prevent_a_certif
     asked = len(toy.asked())
     toy.path.write_text(toy.path.read_text().replace("<= 40", "<= 38"))
     assert cli("migrate", "--data", "gpmigrate-run", "--run", "new", "--budget", 100).code == 0
-    assert len(toy.asked()) == asked
+    assert len(toy.asked()) == asked + 3  # the rechecks
 
 
 def test_rejections_are_lifted_once_the_calculator_is_mended():
@@ -137,16 +137,16 @@ def test_failed_calls_never_take_a_run_past_its_budget(cli):
 
 @pytest.mark.parametrize("change", ["good * 1.001", "good + np.random.default_rng().normal(size=good.shape)"])
 def test_a_calculator_that_has_changed_is_noticed_before_more_is_bought(cli, change):
-    toy = Toy(".", **ANNUITY | {"body": GOOD + "return good"})
+    toy = Toy(".", **ANNUITY | {"body": f"{GOOD}import os\nreturn {change} if os.path.exists('changed') else good"})
     paid = gpmigrate.fit().calls["total"]
-    toy.rewrite(f"{GOOD}return {change}")
+    Path("changed").touch()
     for command in (["refine", "--budget", 5_000], ["certify"]):
         outcome = cli(*command)
         assert outcome.code == 3
         assert "not repeatable, or has changed" in outcome.err
     assert len(toy.asked()) == paid + 6
     assert "not repeatable" in cli("status").err
-    toy.rewrite(GOOD + "return good")
+    Path("changed").unlink()
     assert cli("refine", "--budget", 5_000).code == 0
 
 
