@@ -172,7 +172,7 @@ def _next_step(run: Run, rounds: list[Round], state: CertificateState, sampled_c
     unasked = run.tariff.domain.count - run.ledger.evidence_count()
     if not unasked and rounds[-1].answers >= run.tariff.domain.count and state == "failed":
         return "Every policy has been asked. Check the calculator on the worst policies of the certificate."
-    is_misled = Notes.model_validate(run.require_model().notes).revision != run.ledger.revision()
+    is_misled = run.ledger.answered() < rounds[-1].answers
     if rounds[-1].worst <= 1 and state != "failed" and not is_misled:
         cost = unasked if unasked <= LISTED_BY_DEFAULT else sampled_cost
         return f"The model looks ready. `gpmigrate certify{option}` takes about {cost:,} more calls."

@@ -46,7 +46,8 @@ class BatchRunner(Runner):
         self.identify()
         room = min(RECHECKS, max(self._spare, self.owed), self.left - len(levels))
         if is_new and not self._ledger.rechecks.wanted().size:
-            self._ledger.rechecks.want(without(self._ledger.to_recheck(room).levels, levels))
+            guides = self._ledger.untested_guides()[: max(0, min(self._spare, self.left - len(levels)) - room)]
+            self._ledger.rechecks.want(without(np.vstack([self._ledger.to_recheck(room).levels, guides]), levels))
         raise WaitingError(f"{how_to_carry(self._run)} Then repeat this command.")
 
 

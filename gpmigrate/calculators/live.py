@@ -187,6 +187,7 @@ class LiveRunner(Runner):
         self.identify()
         self._is_open, limit = True, self.spent + spare
         self._recheck_some(max(self.owed, min(RECHECKS, spare)))
+        self._recheck(self._ledger.untested_guides()[: max(0, limit - self.spent)])
         # A rejection may have been an outage.
         rejected = self._ledger.rejections().levels
         for policy in rejected[spread_evenly(len(rejected), max(0, min(RECHECKS, limit - self.spent))), None]:

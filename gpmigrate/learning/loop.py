@@ -115,11 +115,16 @@ class Loop:
 
     def _is_misled(self) -> bool:
         """Whether the model has learned answers that have since been contradicted or corrected."""
-        return self._notes.revision != self._ledger.revision() or has_moved(self._run, self.predictor)
+        trained = self.predictor.trained
+        is_revised = among(self._ledger.revised(self._notes.turn), trained).any()
+        return bool(is_revised or self._is_set_aside(trained) or has_moved(self._run, self.predictor))
+
+    def _is_set_aside(self, levels: Ints) -> bool:
+        return bool(among(self._ledger.set_aside(), levels).any())
 
     def _catch_up(self) -> None:
         if self._is_misled():
-            if self._ledger.answered() < len(self.predictor.trained):  # a whole source has been set aside
+            if self._is_set_aside(self.predictor.trained):
                 self._survey()
             self._refit()
         elif self._ledger.answered() != len(self.predictor.trained):
@@ -131,9 +136,9 @@ class Loop:
             raise InputError(f"A model needs at least {LEAST_ANSWERS} answers. Raise --budget, or give more rows.")
         self._report("fitting")
         tuned = self._predictor.tuned if self._predictor else self._tuned(answers)
-        goes_on = self._predictor and not self._is_misled() and among(self.predictor.trained, answers.levels).all()
+        goes_on = self._predictor and not self._is_misled()
         model = self.predictor.model if goes_on else Predictor.untrained(self._run, self._device, tuned)
-        notes = Notes(rounds=self._notes.rounds, revision=self._ledger.revision())
+        notes = Notes(rounds=self._notes.rounds, turn=self._ledger.turn())
         unseen = None
         if goes_on:
             new = ~among(answers.levels, model.trained)

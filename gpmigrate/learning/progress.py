@@ -30,7 +30,7 @@ class Notes(BaseModel):
     missed_share: float = 1.0  # of that batch
     surprise_levels: list[list[int]] = []
     surprise_sizes: list[float] = []
-    revision: int = 0  # the ledger's, when the model was fitted
+    turn: int = 0  # the ledger's, when the model was fitted
 
 
 class Progress(NamedTuple):

@@ -176,6 +176,18 @@ class Ledger:
             f"levels IN (SELECT levels FROM rechecks), {_SPREAD} LIMIT {int(count)}",
         )
 
+    def untested_guides(self) -> Ints:
+        """Of each lineage that still guides, enough policies for the present calculator to contradict it."""
+        query = f"""
+            SELECT levels FROM (
+                SELECT levels, lineage, row_number() OVER (PARTITION BY lineage ORDER BY policies.{_SPREAD}) AS place
+                FROM policies JOIN sources ON sources.id = source WHERE {self._usable} AND NOT {self._evidence}
+            ) LEFT JOIN (
+                SELECT lineage, count() AS tested FROM replaced JOIN sources ON id = source
+                WHERE successor IN {PRESENT_SOURCES} GROUP BY lineage
+            ) USING (lineage) WHERE place + coalesce(tested, 0) <= {CONTRADICTIONS}"""
+        return matrix(self.database.select(query), 0, self._inputs).astype(np.int64)
+
     def mark_learned(self) -> None:
         """From now on, every answer so far counts as used for learning."""
         with self.database.transaction() as db:
@@ -190,6 +202,10 @@ class Ledger:
 
     def guides(self) -> Answers:
         return self._answers(f"{self._usable} AND NOT {self._evidence}")
+
+    def set_aside(self) -> Ints:
+        """The policies whose only answer is of a contradicted lineage."""
+        return self._levels(f"outputs NOT NULL AND NOT {self._usable}")
 
     def from_source(self, source: Origin) -> Answers:
         return self._answers(f"{self._usable} AND source = {source.id}")
@@ -213,9 +229,10 @@ class Ledger:
     def turn(self) -> int:
         return self.database.number("SELECT max(turn) FROM policies")
 
-    def revision(self) -> int:
-        """It grows whenever an answer gives way to one that is out of its tolerance, or is corrected."""
-        return self.database.number(f"SELECT count() FROM replaced WHERE gap > 1 OR successor IN {_CORRECTIONS}")
+    def revised(self, after_turn: int) -> Ints:
+        """The policies whose answer has been corrected, or has given way to one that is out of its tolerance."""
+        query = f"SELECT levels FROM replaced WHERE turn > ? AND (gap > 1 OR successor IN {_CORRECTIONS})"
+        return matrix(self.database.select(query, after_turn), 0, self._inputs).astype(np.int64)
 
     def corrections(self, after_turn: int) -> int:
         return self.database.number(
