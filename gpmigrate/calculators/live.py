@@ -153,7 +153,9 @@ class LiveRunner(Runner):
         charge(levels)
         self.spent += len(levels)
         future = self._workers.submit_once(answer, self._request(levels))
-        if error := future.exception():
+        if isinstance(error := future.exception(), InputError):
+            raise error
+        if error:
             self._last_failure = f"The calculator {error}, last for: {self._tariff.domain.show(levels[0])}."
             return None
         reply: Reply = future.result()

@@ -1,6 +1,5 @@
 """The commands that start a run, make it learn, and certify it."""
 
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,9 +38,11 @@ def init(
     as_json: o.AsJson = False,
 ) -> None:
     """Write a tariff file: a commented example, or a draft from data."""
+    from gpmigrate.run.folder import quoted
+
     reading = {"decimal": decimal, "sheet": sheet, "encoding": encoding}
     written = list(map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), **reading)))
-    repeated = "".join(f" --{option} {shlex.quote(value)}" for option, value in reading.items() if value)
+    repeated = "".join(f" --{option} {quoted(value)}" for option, value in reading.items() if value)
     tariff = "" if path == Path("tariff.toml") else f" {path}"
     step = f"gpmigrate fit{tariff} --data {data}{repeated}" if data else f"gpmigrate migrate{tariff} --budget 10000"
     o.finish(

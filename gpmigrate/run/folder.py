@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -27,6 +28,11 @@ Record = TypeVar("Record", bound=BaseModel)
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def quoted(argument: object) -> str:
+    """For a command that the user may paste into a shell."""
+    return subprocess.list2cmdline([str(argument)]) if os.name == "nt" else shlex.quote(str(argument))
 
 
 def check_outside_runs(out: Path) -> None:
@@ -146,7 +152,7 @@ class Run:
                 raise InputError(
                     f"{self.path} holds a run with another {changed}, which is waiting for {waiting:,} answers. Hand "
                     f"them in with `gpmigrate tell FILE{self.option}`, then keep them with `gpmigrate fit --data "
-                    f"{shlex.quote(str(self.path))} --run NEW`. If nobody is pricing them, delete {self.path}."
+                    f"{quoted(self.path)} --run NEW`. If nobody is pricing them, delete {self.path}."
                 )
         for name in ("ledger.sqlite", "tariff.toml", "run.json"):
             (self.path / name).unlink(missing_ok=True)
@@ -194,7 +200,7 @@ class Run:
     @property
     def option(self) -> str:
         """What a suggested command needs to mean this run."""
-        return "" if self.path == DEFAULT_RUN else f" --run {shlex.quote(str(self.path))}"
+        return "" if self.path == DEFAULT_RUN else f" --run {quoted(self.path)}"
 
     @cached_property
     def tariff(self) -> Tariff:
