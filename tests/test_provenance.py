@@ -172,6 +172,8 @@ def test_another_runs_answers_count_only_after_a_recheck_of_the_same_calculator(
     Path("fee.txt").write_text("524")
     gpmigrate.fit(data=RUN, run="edited")
     assert gpmigrate.certify(run="edited").failed == 450
+    assert gpmigrate.refine(1_000, run="edited").certified
+    assert worst_excess(certified.labelled(50), "edited") <= 1
 
 
 def test_labelled_rows_are_never_the_calculators_answers():
@@ -326,7 +328,7 @@ def test_no_output_takes_the_place_of_a_runs_own_file(cli, certified):
     assert (cli("export", "--out", RUN / "model.onnx").code, gpmigrate.verify().certified) == (0, True)
 
 
-def test_export_waits_for_no_other_command(cli, certified):
+def test_export_takes_the_lock(cli, certified):
     with FileLock(RUN / ".lock"):
         assert "Another gpmigrate process" in cli("export", "--out", "m.onnx").err
 

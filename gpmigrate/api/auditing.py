@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from gpmigrate.certification.standing import Judge
+from gpmigrate.certification.standing import Judge, about_the_domain
 from gpmigrate.errors import InputError, require_extra
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
@@ -38,12 +38,14 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
     from gpmigrate.surrogates.registry import check_device
 
     check_device(device)
-    faults = []
+    faults, is_lost = [], False
     try:
         folder = Run(path)
         if not (faults := folder.broken_seal()):
             predictor = unmoved(folder, Predictor.load(folder, device))
-            for judged in Judge.of(folder, predictor, thorough=True).all():
+            certificates = Judge.of(folder, predictor, thorough=True).all()
+            is_lost = bool((domain := about_the_domain(certificates)) and domain.reason)
+            for judged in certificates:
                 faults += (f"{judged.attempt.file} {fault}." for fault in faults_of(folder, predictor, judged))
                 shown = {"file", "scope", "verdict", "checked", "statement", "declarations"}
                 checked.append(judged.certificate.model_dump(include=shown) | {"state": judged.state})
@@ -51,9 +53,7 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
                 faults.append(f"The model has no certificate to verify. Run `gpmigrate certify{folder.option}`.")
     except InputError as error:
         faults.append(str(error))
-    states = {found["state"] for found in checked}
-    is_contradicted = any(found["scope"] != "portfolio" and found["state"] == "refuted" for found in checked)
-    is_certified = not faults and "certified" in states and not is_contradicted
+    is_certified = not (faults or is_lost) and any(found["state"] == "certified" for found in checked)
     return Verification(verified=not faults, certified=is_certified, faults=faults, certificates=checked)
 
 

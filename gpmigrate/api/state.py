@@ -106,8 +106,10 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
     is_edited = source.is_file() and file_sha256(source) != folder.setup.tariff_sha256
     edited = f"{source} has changed. This run keeps to its own copy; start a new run to use the changes."
     notices = [edited] * is_edited + list(filter(None, [change := folder.ledger.rechecks.changed_answer()]))
-    if (judge.edit or folder.ledger.earlier_calculators()) and not now.certified:
-        notices.append(f"{judge.edit or 'The calculator has changed.'} Its earlier answers are no evidence now.")
+    if judge.edit:
+        notices.append(f"{judge.edit} Its earlier answers are no evidence now.")
+    elif folder.ledger.earlier_calculators():
+        notices.append("The run also holds answers from before the calculator changed. They are no evidence.")
     if not folder.is_sealed:
         notices.append("A command is at work on this run, or was interrupted. Until one ends, this may be out of date.")
     rejected, reasons = folder.ledger.rejections()

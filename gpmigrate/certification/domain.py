@@ -33,6 +33,7 @@ class DomainCertifier:
     def __init__(self, run: Run, predictor: Predictor, runner: Runner, share: float = SHARE) -> None:
         self._run, self._predictor, self._runner, self._share = run, predictor, runner, share
         self._domain, self.attempts = run.tariff.domain, Attempts(run)
+        self._missed_guides: dict[tuple[int | None, int], Ints] = {}  # for the ledger as it is now
 
     def judge(self) -> Judge:
         return Judge.of(self._run, self._predictor, self.attempts)
@@ -55,8 +56,12 @@ class DomainCertifier:
 
     def _doubted(self) -> Ints:
         """The guides that the model misses. Only the calculator can say who is right."""
-        levels, outputs = self._run.ledger.guides()
-        return self._runner.unpaid(levels[self._is_missed(levels, outputs)]) if len(levels) else levels
+        if (now := (self._run.ledger.sources.present().id, self._run.ledger.turn())) not in self._missed_guides:
+            levels, outputs = self._run.ledger.guides()
+            self._missed_guides = {
+                now: self._runner.unpaid(levels[self._is_missed(levels, outputs)]) if len(levels) else levels
+            }
+        return self._missed_guides[now]
 
     def affordable(self, calls: int) -> Scope | None:
         scopes: list[Scope] = ["exhaustive", "sampled"]

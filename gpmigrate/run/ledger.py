@@ -118,6 +118,8 @@ class Ledger:
             f"UPDATE policies SET outputs = ?, source = {source}, turn = {turn}, again = 0 WHERE levels = ?",
             zip(map(json.dumps, answers.outputs.tolist()), names, strict=True),
         )
+        overturned = [row[:1] for row, gap in zip(old, gaps, strict=True) if gap > 1]
+        db.executemany("UPDATE policies SET learned = 0 WHERE levels = ?", overturned)
         self._forget_rejections(db, names)
 
     def record(self, levels: Ints, outputs: Floats, source: int | None = None, *, paid: bool = True) -> None:
@@ -278,7 +280,8 @@ class Ledger:
 
     def calls(self) -> Calls:
         query = """
-            SELECT total(paid > 0 AND learned), total(paid), total(calls - paid), total(outputs NOT NULL AND NOT paid),
+            SELECT total(paid > 0 AND learned), total(paid), total(calls - paid),
+                   total(outputs NOT NULL AND NOT paid AND levels NOT IN (SELECT levels FROM replaced)),
                    (SELECT total(calls) FROM rechecks)
             FROM policies"""
         learning, paid, unanswered, labelled, rechecks = map(int, self.database.select(query)[0])
