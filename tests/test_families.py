@@ -163,7 +163,7 @@ def told(monkeypatch):
 
     types = {"told": Told, "ratio": logged("ratio"), "gp": logged("gp")}
     monkeypatch.setattr("gpmigrate.surrogates.families.settings.FAMILIES", types)
-    monkeypatch.setattr("gpmigrate.surrogates.auto.model.family_type", types.get)
+    monkeypatch.setattr("gpmigrate.surrogates.auto.chain.family_type", types.get)
     return Told
 
 

@@ -58,6 +58,7 @@ EXAMPLES = {
     **SURVIVAL_SUMS,
     "certain": SurvivalSum("annuity", Commutation(FORCE, (), 20), START, Year(Constant(9.0), START, 19)),
     "constant": Constant(2.5),
+    "next to one": (1 + 5e-8) * AMOUNT + AGE / (1 - 2e-8) + 1,
     "inputs": KIND + AGE * PARTS - AMOUNT,
     "reference": 2 * RATE,
     "cases": np.where(AGE < 30, AMOUNT, np.where(KIND, -1.0, PARTS)),

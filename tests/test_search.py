@@ -71,14 +71,6 @@ def test_an_axis_that_the_survey_doubts_is_taken_if_the_answers_need_it():
     assert worst(ratio, y) <= 1
 
 
-def test_a_lone_wrong_answer_is_set_aside():
-    ratio, space = searched(y := TABLE[A] + TABLE[B])
-    wrong = y + 0.1 * (np.arange(600) == 450)
-    ratio = ratio.on(sample(wrong, slice(500)), continues=True).refit(space, np.random.default_rng(0), 8, -np.inf)
-    assert ratio.suspects == (tuple(LEVELS[450]),)
-    assert worst(ratio, y) <= 1
-
-
 @pytest.mark.parametrize(("power", "expected"), [(1, 3), (0, None), (2, None)])
 def test_an_amount_is_found_only_in_the_first_power(power, expected):
     assert proportional_amount(AXES, sample(TABLE[A] * AMOUNT**power + 50)) == expected

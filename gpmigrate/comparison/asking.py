@@ -76,7 +76,7 @@ def in_the_loop(
 
         try:
             loop = Loop(run, protocol.device, budget, listen, workers)
-            loop.refine("risk")
+            loop.refine("risk", keep_going=True)
             if (last := loop.rounds[-1]).calls not in curve.by_calls:  # interrupted between fitting and scoring
                 listen(Progress("fitted", last.calls, budget, last))
         except GpmigrateError:

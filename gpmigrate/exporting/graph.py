@@ -20,12 +20,28 @@ _COMPARISONS: dict[Any, str] = {
     np.less: "Less", np.less_equal: "LessOrEqual", np.greater: "Greater", np.greater_equal: "GreaterOrEqual",
     np.equal: "Equal",
 }  # fmt: skip
+
+
+def _is_next_to_one(operand: Any) -> bool:
+    return isinstance(operand, float) and 0 < abs(operand - 1) < float(np.finfo(np.float32).eps)
+
+
+def _count_below(edges: np.ndarray, x: "Value") -> Any:
+    """A binary search of the rising edges, so that a long list takes no memory for each row."""
+    bits = max(len(edges).bit_length(), 1)
+    padded = np.append(edges, np.full(2**bits - len(edges), np.inf))
+    count = (x > padded[2 ** (bits - 1) - 1]) * 2 ** (bits - 1)
+    for step in (2**bit for bit in reversed(range(bits - 1))):
+        count = count + (x > (count + (step - 1)).pick(padded)) * step
+    return count
+
+
 _COMPOSED: dict[Any, Callable[..., Any]] = {
     np.trunc: lambda x: np.sign(x) * np.floor(np.abs(x)),
     np.copysign: lambda size, x: np.where(x < 0, -size, size),
     np.round: lambda x, decimals: np.rint(x * 10.0**decimals) / 10.0**decimals,
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
-    np.searchsorted: lambda edges, x: (x[:, None] > edges).sum(axis=1),
+    np.searchsorted: _count_below,
 }
 
 
@@ -89,6 +105,10 @@ class Value(NDArrayOperatorsMixin):
             return Value(self.graph, condition.cast(TensorProto.DOUBLE).name, condition)
         if function in _COMPOSED:
             return _COMPOSED[function](*operands)
+        # ONNX Runtime drops a product with a constant that float32 takes for 1. Doubling and halving are exact.
+        if function in (np.multiply, np.divide) and any(map(_is_next_to_one, operands)):
+            doubled = function(2 * operands[0], 2 * operands[1])
+            return doubled / 4 if function is np.multiply else doubled
         return self.graph.node(_OPERATORS[function], *operands)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:

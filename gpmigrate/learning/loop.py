@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, among, distinct, without
+from gpmigrate.arrays import Ints, among, distinct, without
 from gpmigrate.calculators.choice import runner_for
 from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.domain import DomainCertifier
@@ -15,15 +16,17 @@ from gpmigrate.certification.records import Certificate, Scope
 from gpmigrate.errors import InputError
 from gpmigrate.files.labelled import LEAST_ANSWERS
 from gpmigrate.learning.acquisition import ACQUISITIONS, Situation, at_random, hunt
-from gpmigrate.learning.progress import Listener, Notes, OutputState, Progress, Round
+from gpmigrate.learning.progress import Listener, Notes, Progress, Round
 from gpmigrate.learning.risk import Surprises
+from gpmigrate.learning.roughness import ShortLines
+from gpmigrate.learning.scoring import Fresh, output_states
+from gpmigrate.learning.stall import should_measure_scatter, stall_of
 from gpmigrate.learning.survey import challenges, first_design, first_night, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
-from gpmigrate.surrogates.base import Estimate
+from gpmigrate.surrogates.base import Inquiring, Surrogate
 from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.tariff.axes import Axes
-from gpmigrate.tariff.regions import weak_region
 from gpmigrate.workers import HERE, Workers
 
 _MAX_SURVEY = 1_200  # calls, the first design included
@@ -34,7 +37,6 @@ _MANY_ANSWERS = 10_000  # a model that is still far off then gets uniform draws 
 _MANY_MISSES = 0.25  # of a batch; fewer point to a corner that a small batch can mend
 _SAMPLING_MARGIN = 0.4  # a sample leaves policies unchecked, so a batch must pass with room to spare
 _NIGHT_MARGIN = 10  # a near miss is mended by learning it, and one more batch to show that would cost a night
-_LARGEST = 1e30  # JSON has no infinity
 
 
 class _Stream(IntEnum):
@@ -42,6 +44,7 @@ class _Stream(IntEnum):
     SURVEY = 2
     BATCH = 3
     HUNT = 4
+    LINES = 5
 
 
 class Loop:
@@ -122,13 +125,28 @@ class Loop:
     def _is_set_aside(self, levels: Ints) -> bool:
         return bool(among(self._ledger.set_aside(), levels).any())
 
-    def _catch_up(self) -> None:
+    def _serve_model(self) -> None:
+        """Ask for what the model itself wants, as far as that leaves a sampled certificate affordable."""
+        model = self.predictor.model
+        while isinstance(model, Inquiring) and self.runner.left and not self._is_misled():
+            certifier, left = self.certifier(), self.runner.left
+            room = left - certifier.cost("sampled") if certifier.affordable(left) == "sampled" else left
+            model.labelled = self._labelled()
+            wanted = model.wanted(*self._ledger.answers(), room, at_once=self.runner.in_few_rounds)
+            if not len(wanted := self.runner.unpaid(wanted)[:room]):
+                return
+            self._ask(wanted)
+
+    def _catch_up(self) -> bool:
+        """Whether there was anything new to fit."""
+        rounds = len(self.rounds)
         if self._is_misled():
             if self._is_set_aside(self.predictor.trained):
                 self._survey()
             self._refit()
         elif self._ledger.answered() != len(self.predictor.trained):
             self._refit()
+        return len(self.rounds) > rounds
 
     def _refit(self) -> None:
         answers, domain = self._ledger.answers(), self._tariff.domain
@@ -138,35 +156,33 @@ class Loop:
         tuned = self._predictor.tuned if self._predictor else self._tuned(answers)
         goes_on = self._predictor and not self._is_misled()
         model = self.predictor.model if goes_on else Predictor.untrained(self._run, self._device, tuned)
-        notes = Notes(rounds=self._notes.rounds, turn=self._ledger.turn())
-        unseen = None
-        if goes_on:
-            new = ~among(answers.levels, model.trained)
-            levels, truth = answers.levels[new], answers.outputs[new]
-            estimate = Estimate(model.predict(levels), model.variance(levels))
-            unseen = levels, self._tariff.excess(estimate.mean, truth)
-            surprises = Surprises.of(self._tariff, levels, truth, estimate)
-            notes.batch_error = min(self._beyond_rounding(estimate.mean, truth), _LARGEST)
-            notes.missed_share = float((unseen[1] > 1).any(axis=1).mean())
-            notes.surprise_levels, notes.surprise_sizes = surprises.levels.tolist(), surprises.sizes.tolist()
+        first = self._notes.first_round if goes_on else None
+        first = len(self.rounds) if first is None else first
+        notes = Notes(rounds=self.rounds, turn=self._ledger.turn(), first_round=first)
+        if fresh := Fresh.of(model, answers) if goes_on else None:
+            fresh.note(notes, self._tariff, answers)
         is_from_data = self._run.setup.data_sha256 is not None and not self._predictor
         is_last = is_from_data or not self.runner.left or len(answers.levels) >= domain.count
         self._ledger.mark_learned()
+        if isinstance(model, Inquiring):
+            model.labelled = self._labelled()
         model.fit(*answers, final=is_last)
-        # Answers that the model still misses matter as much as fresh ones.
-        own = model.predict(answers.levels) if unseen else model.leave_one_out().mean
-        levels, excess = answers.levels, self._tariff.excess(own, answers.outputs)
-        if unseen:
-            excess[new] = np.maximum(excess[new], unseen[1])
-        outputs = {
-            name: OutputState(worst=min(errors.max(), _LARGEST), region=weak_region(domain, levels, errors, levels))
-            for name, errors in zip(self._tariff.outputs, excess.T, strict=True)
-        }
-        notes.rounds.append(
-            Round(number=len(notes.rounds), answers=len(levels), calls=self.runner.spent, outputs=outputs)
-        )
+        outputs, count = output_states(model, answers, fresh), len(answers.levels)
+        notes.rounds.append(Round(number=len(notes.rounds), answers=count, calls=self.runner.spent, outputs=outputs))
+        notes.stall = stall_of(notes.rounds[first:], self._scatter(model))
+        notes.odd_answers = model.odd_answers if isinstance(model, Inquiring) else []
         self._predictor, self._notes = Predictor.store(self._run, model, tuned, notes.model_dump()), notes
         self._report("fitted", notes.rounds[-1])
+
+    def _labelled(self) -> Ints:
+        return (self._ledger.guides() if self._tariff.calculator else self._ledger.answers()).levels
+
+    @cached_property
+    def _lines(self) -> ShortLines:
+        return ShortLines(self._axes, self._rng(_Stream.LINES, 0))
+
+    def _scatter(self, model: Surrogate) -> dict[str, float]:
+        return self._lines.scatter(self._ledger.look_up(self._lines.policies), model.predict)
 
     def _tuned(self, answers: Answers) -> dict[str, Any]:
         if not (setup := self._run.setup).tune:
@@ -182,17 +198,13 @@ class Loop:
         tune([search], setup.tune, Scorer(self._workers, self._run.path / "trials"))
         return search.best
 
-    def _beyond_rounding(self, unrounded: Floats, truth: Floats) -> float:
-        """The worst error in tolerances, less what the truth's own rounding accounts for."""
-        rounding = np.array([spec.round or 0.0 for spec in self._tariff.outputs.values()]) / 2
-        excess = (np.abs(unrounded - truth) - rounding) / self._tariff.units(truth)
-        return float(np.nan_to_num(excess, nan=np.inf).max())
-
     def _situation(self, stream: _Stream, least: int = 0) -> Situation:
         model, paid = self.predictor.model, self._ledger.answers().levels
         trained = Answers(model.trained, self._ledger.look_up(model.trained, any_source=True))
         recent = np.array(self._notes.surprise_levels, dtype=np.int64).reshape(-1, paid.shape[1])
         surprises = Surprises.of(self._tariff, *trained, model.leave_one_out())
+        if isinstance(model, Inquiring):
+            surprises = surprises.without(model.excepted)
         surprises = surprises.joined(Surprises(recent, np.array(self._notes.surprise_sizes)))
         paid = np.vstack([paid, self._ledger.rejections().levels])
         return Situation(model, self._axes, paid, surprises, self._rng(stream, len(paid)), least)
@@ -217,8 +229,8 @@ class Loop:
         certificate = certifier.existing("exhaustive", "sampled")
         return certificate if certificate and (certificate.certified or not certifier.known_misses()) else None
 
-    def refine(self, acquisition: str) -> Certificate | None:
-        """Run until a certificate passes or nothing more can be bought."""
+    def refine(self, acquisition: str, *, keep_going: bool = False) -> Certificate | None:
+        """Run until a certificate passes, nothing more can be bought, or learning has stalled."""
         self.runner.follow()
         self.start()
         if certificate := self._existing():
@@ -234,7 +246,9 @@ class Loop:
         while True:
             if not self._interrupted_attempt():
                 self._ask(nothing)
-                self._catch_up()
+                self._serve_model()
+                if self._catch_up():
+                    continue
             certifier = self.certifier()
             scope = self._interrupted_attempt() or certifier.affordable(self.runner.left)
             if scope == "exhaustive" and not certifier.cost(scope):
@@ -256,7 +270,9 @@ class Loop:
             if scope and is_due and not certifier.known_misses():
                 if certificate := certifier.attempt(scope, self.hunt, end_early=True):
                     return certificate
-            elif self.runner.left:
+            elif self._notes.stall and scope == "exhaustive" and not keep_going:
+                self._ask(self._tariff.domain.enumerate())  # the table of all answers is a model too
+            elif self.runner.left and (keep_going or not self._notes.stall):
                 self._report("choosing policies")
                 most = spare if spare >= _LEAST_BATCH else self.runner.left
                 if not len(batch := self._batch(acquisition, most, is_promising)):
@@ -291,6 +307,8 @@ class Loop:
         probes = np.vstack([scans, retests, open_probes(self._axes, *known, found, now.rng)])
         doubts = self.runner.unpaid(now.surprises.levels[np.argsort(-now.surprises.sizes)])[:_DOUBTS]
         probes = np.vstack([doubts, without(probes, now.paid)])[: count // 4]
+        if should_measure_scatter(self.rounds[-1]):
+            probes = np.vstack([probes, self.runner.unpaid(self._lines.policies)])[: count // 2]
         chosen = np.vstack([ACQUISITIONS[acquisition](now, count - len(probes)), probes])
         if answers < _MANY_ANSWERS or self._notes.rounds[-1].worst < 10:
             return chosen

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, Ints
+from gpmigrate.arrays import Floats, Ints, among
 from gpmigrate.surrogates.base import Estimate, Surrogate
 from gpmigrate.tariff import Tariff
 
@@ -25,6 +25,10 @@ class Surprises(NamedTuple):
         sizes = np.nan_to_num(beyond / tariff.units(truth), nan=1e30, posinf=1e30).max(axis=1)
         worst = np.argsort(-sizes)[: min(_MAX_SURPRISES, int((sizes > 0.5).sum()))]
         return Surprises(levels[worst], sizes[worst])
+
+    def without(self, policies: Ints) -> "Surprises":
+        kept = ~among(self.levels, policies)
+        return Surprises(self.levels[kept], self.sizes[kept])
 
     def joined(self, other: "Surprises") -> "Surprises":
         return Surprises(np.vstack([self.levels, other.levels]), np.concatenate([self.sizes, other.sizes]))

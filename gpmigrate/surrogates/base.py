@@ -1,7 +1,7 @@
 """What every surrogate offers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Formula
+from gpmigrate.surrogates.odd import OddAnswer
 from gpmigrate.tariff import Tariff
 
 if TYPE_CHECKING:
@@ -69,6 +70,21 @@ class Surrogate(Protocol):
         """Plain JSON data and tensors: all that `load` needs. The tensor "levels" is `trained`."""
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None: ...
+
+
+@runtime_checkable
+class Inquiring(Protocol):
+    """A surrogate that tells odd answers from the rest, and has questions of its own for the calculator."""
+
+    labelled: Ints  # set before `fit` and `wanted`: the policies whose answers no calculator has confirmed
+    odd_answers: list[OddAnswer]  # as of the last fit
+    excepted: Ints  # the policies whose odd answers it gives as exceptions, so that they surprise no more
+
+    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool) -> Ints:
+        """The policies to ask for before these answers are fitted. Their answers may call for more.
+
+        `room` is the calls that there are to spare. With `at_once`, every purchase takes a night.
+        """
 
 
 def nest(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

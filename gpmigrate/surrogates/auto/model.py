@@ -1,4 +1,4 @@
-"""`auto`: models the outputs one after another, so that each can build on those before it."""
+"""`auto`: a chain of formulas that is learned without the odd answers, and lists of the exceptions to it."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
@@ -8,22 +8,25 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, Ints
-from gpmigrate.formula import Formula, Reference
+from gpmigrate.arrays import Bools, Floats, Ints, among
+from gpmigrate.formula import Formula, Node, Reference
 from gpmigrate.surrogates.auto import constants as c
-from gpmigrate.surrogates.auto.describe import Description
+from gpmigrate.surrogates.auto import odd_constants
+from gpmigrate.surrogates.auto.chain import Chain
+from gpmigrate.surrogates.auto.exceptions import Evidence, Exceptions, is_table
+from gpmigrate.surrogates.auto.gross import gross_slips
 from gpmigrate.surrogates.auto.order import building_order
 from gpmigrate.surrogates.auto.output import OutputModel
-from gpmigrate.surrogates.base import Estimate, Settings, State, nest, unnest
+from gpmigrate.surrogates.auto.screening import Screening, held_out
+from gpmigrate.surrogates.base import Estimate, Settings, State
 from gpmigrate.surrogates.clock import seconds_left, time_limit
-from gpmigrate.surrogates.families.base import Round
-from gpmigrate.surrogates.families.constants import ROUGH_AXES
-from gpmigrate.surrogates.families.registry import family_type
+from gpmigrate.surrogates.families.base import Family
 from gpmigrate.surrogates.families.samples import Rows
 from gpmigrate.surrogates.families.settings import AutoSettings
-from gpmigrate.surrogates.findings import Findings, findings_of
+from gpmigrate.surrogates.findings import findings_of
+from gpmigrate.surrogates.odd import OddAnswer
 from gpmigrate.tariff import Tariff
-from gpmigrate.tariff.axes import Axes, Axis
+from gpmigrate.tariff.axes import Axes
 
 
 def _stages(rows: int) -> list[int]:
@@ -35,160 +38,160 @@ class Auto:
     formula: Formula
 
     def __init__(self, tariff: Tariff, settings: AutoSettings, seed: int, device: torch.device) -> None:
-        self.tariff, self.device, self._seed = tariff, device, seed
-        self.axes, self._max_rows = Axes(tariff), settings.max_rows
-        self.families = {name: family_type(name)(self.axes, settings, device) for name in settings.families}
-        self.outputs: dict[str, OutputModel] = {}  # in the order of building, which the first fit decides
-        self.trained, self._answers = np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0))
+        self.tariff, self.device, self._settings, self._seed = tariff, device, settings, seed
+        self.axes = Axes(tariff)
+        self._chain = self._new_chain([])  # the first fit decides the order of the outputs
+        self.trained = np.zeros((0, len(tariff.domain.names)), dtype=np.int64)
+        self.labelled = self.excepted = self._aside = self.trained
+        self._answers = np.zeros((0, len(tariff.outputs)))
+        self._exceptions: dict[str, Exceptions] = {}
+        self.odd_answers: list[OddAnswer] = []
 
-    def _arrange(self, order: list[int]) -> None:
-        models = (OutputModel(self.axes, index, self.families, self._max_rows) for index in order)
-        self.outputs = {model.name: model for model in models}
+    def _new_chain(self, order: list[int]) -> Chain:
+        return Chain(self.axes, self._settings, self._seed, self.device, order)
+
+    @property
+    def outputs(self) -> dict[str, OutputModel]:
+        return self._chain.outputs
+
+    @property
+    def families(self) -> dict[str, Family]:
+        return self._chain.families
 
     def fit(self, levels: Ints, answers: Floats, *, final: bool = False) -> None:
         # NumPy only gets small matrices here, and its idle threads would spin on the cores that torch needs.
         with ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1):
-            findings = findings_of(self.axes, levels, answers)
             if not self.outputs:
                 rng = np.random.default_rng(self._seed)
-                shuffled = rng.permutation(len(levels))
-                self._arrange(building_order(self.axes, levels, answers, findings, rng))
-                for size in _stages(min(len(levels), self._max_rows)):
-                    part = levels[rows := np.sort(shuffled[:size])], answers[rows]
+                shuffled, findings = rng.permutation(len(levels)), findings_of(self.axes, levels, answers)
+                self._chain = self._new_chain(building_order(self.axes, levels, answers, findings, rng))
+                for size in _stages(min(len(levels), self._settings.max_rows)):
+                    rows = np.sort(shuffled[:size])
                     with time_limit(seconds_left() * c.STAGE_TIME_SHARE):
-                        self._fit(*part, findings_of(self.axes, *part), final=False)
-            self._fit(levels, answers, findings, final)
+                        self._learn(levels[rows], answers[rows], final=False)
+            self._learn(levels, answers, final=final)
+            self._list_exceptions()
         self._write_formula()
 
-    def _fit(self, levels: Ints, answers: Floats, findings: list[Findings], final: bool) -> None:
+    def _screening(self, levels: Ints, answers: Floats) -> Screening:
+        return Screening(self._chain, levels, answers, self._aside, self.labelled)
+
+    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool) -> Ints:
+        return self._screening(levels, answers).probes(at_once=at_once)[:room]
+
+    def _learn(self, levels: Ints, answers: Floats, *, final: bool) -> None:
+        """The last fit shows which answers are odd. A first or a final fit has to find out for itself."""
+        if is_first := not len(self.trained):
+            is_aside = gross_slips(self.axes, levels, answers)
+        else:
+            is_aside = self._screening(levels, answers).to_set_aside
         self.trained, self._answers = levels, answers
-        models, known = list(self.outputs.values()), Rows(levels, {})
-        order = [model.index for model in models]
-        plans = {
-            model.index: model.plan(levels, answers, order[:place], findings[model.index], self._rng(model.index))
-            for place, model in enumerate(models)
-        }
-        samples = {index: plan.sample for index, plan in plans.items() if plan.sample}
-        for name, family in self.families.items():
-            rivals = {model.index: model.smooth for model in models if model.smooth and name not in model.leaders}
-            with time_limit(seconds_left() * c.PREPARING_TIME_SHARE):
-                family.prepare(Round(samples, findings, self._rng(len(models)), final, rivals))
-        for place, model in enumerate(models):
-            links = dict(self._links(model.index, findings[model.index], models[:place]))
-            with time_limit(seconds_left() / (len(models) - place)):
-                model.fit(plans[model.index], known, answers, links, final)
-            model.predict(known)
+        self._fit_without(is_aside, final)
+        if is_first or final:
+            for _ in range(odd_constants.TRIALS):
+                if seconds_left() <= 0 or not self._gains_without_suspects(afresh=is_first, final=final):
+                    break
+        if final and len(self._aside):
+            now, is_aside = self._screening(levels, answers), among(levels, self._aside)
+            if (self.tariff.excess(now.expected, answers)[is_aside & ~now.is_odd] > 1).any():
+                self._fit_without(is_aside & now.is_odd, final)
 
-    def _rng(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, len(self.trained), stream])
+    def _fit_without(self, is_aside: Bools, final: bool) -> None:
+        self._aside = self.trained[is_aside]
+        self._chain.fit(self.trained[~is_aside], self._answers[~is_aside], final)
 
-    def _links(
-        self, index: int, findings: Findings, earlier: list[OutputModel]
-    ) -> Iterator[tuple[Reference, list[Axis]]]:
-        """The rates that an output may build on: not of one that moves where it holds still, nor of a twin."""
-        y = self._answers[:, index]
-        for other in earlier:
-            if other.rated and set(findings.invariant) <= set(other.findings.invariant):
-                line = np.column_stack([np.ones(len(y)), self._answers[:, other.index]])
-                if np.abs(line @ np.linalg.lstsq(line, y)[0] - y).max() > c.TWINS * np.ptp(y):
-                    yield other.rate, other.rated.rough_axes()[:ROUGH_AXES]
+    def _gains_without_suspects(self, *, afresh: bool, final: bool) -> bool:
+        """Fit again without them, and keep that fit if it is better for the other answers."""
+        before, aside = self._screening(self.trained, self._answers), self._aside
+        is_new = before.suspects & ~among(self.trained, aside)
+        if not is_new.any() or not (before.is_bent or (final and before.is_nearly_right)):
+            return False
+        state = self._chain.save()
+        self._chain = self._new_chain(self._chain.order) if afresh else self._chain
+        self._fit_without(before.suspects, final)
+        after, others = self._screening(self.trained, self._answers), ~before.suspects
+        is_better = after.misfit(others) < odd_constants.TRIAL_GAIN * before.misfit(others) or after.is_nearly_right
+        if is_better and after.is_odd[is_new].any():
+            return True
+        self._restore(aside, *state)
+        return False
+
+    def _restore(self, aside: Ints, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self._aside, self._chain, kept = aside, self._new_chain(data["order"]), ~among(self.trained, aside)
+        self._chain.load(self.trained[kept], self._answers[kept], data, tensors)
+
+    def _list_exceptions(self) -> None:
+        """A table comes back whole. Any other answer is listed only if the calculator has shown it to stand alone."""
+        levels, now = self.trained, self._screening(self.trained, self._answers)
+        in_table = (now.is_labelled & is_table(self.labelled)) | (len(levels) >= self.tariff.domain.count)
+        enclosed = now.surroundings.enclosed if now.is_odd.any() else []
+        self._exceptions, self.odd_answers, rows = {}, [], Rows(levels, {})
+        for name, model in self.outputs.items():
+            model.predict(rows)
+            y, regular = self._answers[:, model.index], rows.known[model.value]
+            evidence = Evidence(self.axes, self.tariff.outputs[name], levels, y, regular)
+            if exceptions := Exceptions.of(evidence, enclosed, in_table):
+                self._exceptions[name] = exceptions
+                rows.known[model.value] = rows.evaluate(exceptions.node(self.axes, levels, y, model.value))
+            is_odd = now.stands_out[:, model.index] & (among(levels, self._aside) | now.surroundings.is_enclosed)
+            odd = evidence.misses(np.flatnonzero(is_odd))
+            self.odd_answers += exceptions.described(name, evidence, odd, now.is_labelled)
 
     def _write_formula(self) -> None:
-        parts = {name: node for model in self.outputs.values() for name, node in model.parts.items()}
+        parts: dict[Reference, Node] = {}
+        for name, model in self.outputs.items():
+            parts |= model.parts
+            if exceptions := self._exceptions.get(name):
+                parts[regular := Reference(name, "regular")] = parts.pop(model.value)
+                parts[model.value] = exceptions.node(self.axes, self.trained, self._answers[:, model.index], regular)
         self.formula = Formula.of(self.tariff, parts)
+        rows = among(self.trained, self._aside)
+        is_given = (self.tariff.excess(self.predict(self.trained[rows]), self._answers[rows]) <= 1).all(axis=1)
+        self.excepted = self.trained[rows][is_given]
 
     def predict(self, levels: Ints) -> Floats:
         return self.formula.unrounded(levels)
 
-    def _known(self, levels: Ints) -> Rows:
-        rows = Rows(levels, {})
-        for model in self.outputs.values():
-            model.predict(rows)
-        return rows
-
-    def _slopes(self, model: OutputModel, rows: Rows) -> Iterator[tuple[int, Floats]]:
-        """How far the output moves with each earlier one that it is built on."""
-        for parent in map(self.outputs.__getitem__, model.parents):
-            moved, value = Rows(rows.levels, dict(rows.known)), rows.known[parent.value]
-            step = c.LINK_STEP * (np.abs(value) + c.LINK_FLOOR * self._answers[:, parent.index].std() + 1e-100)
-            moved.known[parent.value] = value + step
-            if parent.rated and (rate := parent.rated.rate):
-                moved.known[parent.rate] = rows.known[parent.rate] + step / (rows.evaluate(rate.slope) + 1e-30)
-            model.predict(moved)
-            yield parent.index, (moved.known[model.value] - rows.known[model.value]) / step
-
     def variance(self, levels: Ints) -> Floats:
-        rows = self._known(levels)
-        variances = np.zeros((len(levels), len(self.outputs)))
-        for model in self.outputs.values():
-            variance = variances[:, model.index]
-            served, variance[:] = model.uncertainty(rows)
-            if model.smooth and len(served):
-                variance[served] += model.smooth.variance(rows.take(served))
-            for parent, slope in self._slopes(model, rows):
-                variance += variances[:, parent] * slope**2
-        return variances
+        return self._chain.variance(levels)
 
     def misfit(self, levels: Ints) -> Floats:
-        rows = self._known(levels)
-        misfits = np.zeros((len(levels), len(self.outputs)))
-        for model in self.outputs.values():
-            if model.smooth and len(served := model.uncertainty(rows)[0]):
-                misfits[served, model.index] = model.smooth.misfit(rows.take(served))
-        return misfits
+        return self._chain.misfit(levels)
 
     def covariances(self, levels: Ints) -> list[Tensor]:
-        rows = self._known(levels)
-        covariances: dict[int, Tensor] = {}
-        for model in self.outputs.values():
-            served, doubt = model.uncertainty(rows)
-            covariance = torch.diag(torch.as_tensor(doubt, device=self.device))
-            if model.smooth and len(served):
-                index = torch.as_tensor(served, device=self.device)
-                covariance[index[:, None], index] += model.smooth.covariance(rows.take(served))
-            for parent, slope in self._slopes(model, rows):
-                along = torch.as_tensor(slope, device=self.device)
-                covariance += covariances[parent] * torch.outer(along, along)
-            covariances[model.index] = covariance
-        return [covariances[index] for index in sorted(covariances)]
+        return self._chain.covariances(levels)
 
     def leave_one_out(self) -> Estimate:
-        rows = self._known(self.trained)
-        mean = np.column_stack([rows.known[Reference.unrounded(name)] for name in self.tariff.outputs])
-        variance = np.zeros_like(mean)
-        for model in self.outputs.values():
-            if model.smooth:
-                served = np.isin(model.trained, model.uncertainty(rows)[0])
-                for into, part in zip((mean, variance), model.smooth.leave_one_out(), strict=True):
-                    into[model.trained[served], model.index] = part[served]
-            for parent, slope in self._slopes(model, rows):
-                variance[:, model.index] += variance[:, parent] * slope**2
-        return Estimate(mean, variance)
+        return held_out(self._chain, self.trained) if len(self._aside) else self._chain.leave_one_out()
 
     def explain(self) -> dict[str, list[str]]:
-        return {name: Description(self.axes, self.outputs, name).statements() for name in self.tariff.outputs}
+        return {name: [*own, *self._statements(name)] for name, own in self._chain.explain().items()}
+
+    def _statements(self, name: str) -> Iterator[str]:
+        odd = [answer for answer in self.odd_answers if answer.output == name]
+        listed = len(self._exceptions[name].rows) if name in self._exceptions else 0
+        if listed > sum(answer.is_listed and not answer.reach for answer in odd):
+            yield (
+                f"takes {listed:,} of its {len(self.trained):,} answers from a list, because the formula does not give "
+                "them exactly; that says nothing about other policies"
+            )
+        yield from (answer.statement for answer in odd[: odd_constants.MOST_STATED])
+        if more := len(odd[odd_constants.MOST_STATED :]):
+            yield f"has {more:,} more odd answers, which `gpmigrate status --json` lists"
 
     def save(self) -> State:
-        data: dict[str, Any] = {"order": [model.index for model in self.outputs.values()], "families": {}}
-        tensors = {
-            "levels": torch.tensor(self.trained, device="cpu"),
-            "answers": torch.tensor(np.ascontiguousarray(self._answers), device="cpu"),
-        }
-        for name, family in self.families.items():
-            data["families"][name], own = family.save()
-            tensors |= nest(name, own)
-        for model in self.outputs.values():
-            data[str(model.index)], own = model.save()
-            tensors |= nest(str(model.index), own)
-        return data, tensors
+        data, tensors = self._chain.save()
+        arrays = {"levels": self.trained, "answers": self._answers}
+        tensors |= {name: torch.tensor(np.ascontiguousarray(array), device="cpu") for name, array in arrays.items()}
+        return data | {
+            "aside": self._aside.tolist(),
+            "exceptions": {name: exceptions.to_json() for name, exceptions in self._exceptions.items()},
+            "odd_answers": [answer.model_dump() for answer in self.odd_answers],
+        }, tensors
 
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained, self._answers = tensors["levels"].numpy(), tensors["answers"].numpy()
-        for name, own in data["families"].items():  # one that is newer than the model starts afresh
-            self.families[name].load(own, unnest(name, tensors))
-        self._arrange(data["order"])
-        rows = Rows(self.trained, {})
-        for model in self.outputs.values():
-            model.load(rows, self._answers, data[str(model.index)], unnest(str(model.index), tensors))
-            model.predict(rows)
+        self._restore(np.array(data.get("aside", []), dtype=np.int64).reshape(-1, self.trained.shape[1]), data, tensors)
+        self._exceptions = {name: Exceptions.from_json(own) for name, own in data.get("exceptions", {}).items()}
+        self.odd_answers = list(map(OddAnswer.model_validate, data.get("odd_answers", [])))
         self._write_formula()

@@ -26,18 +26,12 @@ LEAST_AMOUNT = 1e-3  # of the largest, so that an amount of 0 has a floor too
 EXACT = 1.5  # times the least noise: the fit can gain nothing more
 FLATTERY = 1.5  # the blocks were chosen on the same answers that are left out; this fades with many
 
-# Suspect answers
-SUSPECT_DEVIATIONS, SUSPECT_TOLERANCES = 8, 2  # an error beyond both together is no chance
-CLEARED = 0.25  # tolerances: a suspect that the model comes to fit all the same is none
-FEW_SUSPECTS, ANSWERS_PER_SUSPECT = 2, 1_000  # more than these mean that the model is wrong, not the calculator
-SUSPECT_VARIANCE = 0.25  # times its squared error, so that a suspect lies two deviations off and barely pulls
-
 # The solver
 JITTER = 3e-14  # of each diagonal entry: the least that float64 factorises
 SPRING = 1e4  # holds Q's mean, and is far stiffer than any prior
 DAMPING = 3.0  # keeps a step in M or O within the reach of their linearisation
 LIFTED_DENOMINATOR = 0.02  # where new answers find Q at or below 0, it restarts from this
-NEWTON_STEPS, TABLE_STEPS = 3, 10  # the problem is nearly quadratic; a whole table has only one pass to converge in
+NEWTON_STEPS = 3  # the problem is nearly quadratic
 LARGEST_SHRINK = 0.8  # of Q in one step, so that it stays positive
 BACKTRACK, SHORTEST_STEP = 3, 1e-4  # of the line search
 LEAST_DESCENT = 0.05  # in evidence: too little to decide anything
@@ -103,7 +97,3 @@ FEE_PRIOR, LOADING_PRIOR, CONTEXT_SHARE = 1e-4, 1e-3, 0.01  # fees, loadings and
 BAND_DECAY, SLOW_DECAY_FROM = 0.1, 8  # of a start's prior with each band; from there a table's noise halves the pace
 LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its tables need far larger weights
 CLEAR_DEFEAT = 0.5  # evidence for each answer: the rival's misfit is 65% larger
-
-# The table of a whole domain
-MAX_WHOLE_TABLE = 2_600  # cells, each of them a weight
-FAULTY_ANSWERS, ANSWERS_PER_FAULT = 2, 100  # so few misses are likelier the calculator's fault than part of the tariff

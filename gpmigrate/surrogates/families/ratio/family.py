@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,12 @@ from torch import Tensor
 
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.clock import seconds_left, time_limit
-from gpmigrate.surrogates.families.base import Family, Fit, Task
+from gpmigrate.surrogates.families.base import Family, Task
 from gpmigrate.surrogates.families.constants import DEFEATS, GROWTH, TIME_SHARE
 from gpmigrate.surrogates.families.ratio import constants as c
 from gpmigrate.surrogates.families.ratio.fitted import Form, Ratio
 from gpmigrate.surrogates.families.ratio.frame import Dimension, Frame
 from gpmigrate.surrogates.families.ratio.plans import Plans
-from gpmigrate.surrogates.families.ratio.starts import whole_table
 from gpmigrate.surrogates.families.samples import Sample
 
 _log = logging.getLogger(__name__)
@@ -31,9 +31,6 @@ class _RatioLearner:
 
     def fit(self, task: Task) -> Ratio:
         self._ratio = self._search(task)
-        if task.has_whole_domain and self._needs_table([self._ratio, *filter(None, [task.leader])]):
-            priors = whole_table(self._frame, [self._frame.number(axis) for axis in self._frame.axes.inputs])
-            self._ratio = Ratio.start(self._frame, Form(), task.sample, priors).interpolating()
         return self._ratio
 
     def _search(self, task: Task) -> Ratio:
@@ -48,7 +45,7 @@ class _RatioLearner:
             return ratio
 
         if self._ratio and self._ratio.can_continue(sample):
-            best = grown(self._ratio.on(sample, continues=task.continues), self._ratio, passes)
+            best = grown(replace(self._ratio, sample=sample), self._ratio, passes)
         else:
             best = grown(Ratio.start(self._frame, Form(task.amount), sample, {}), None, passes)
         if (task.final or len(sample.y) >= GROWTH * self._last_rivalry) and not best.suffices(final=task.final):
@@ -60,13 +57,6 @@ class _RatioLearner:
                     self._defeats[rival.name] = self._defeats[rival.name] + 1 if is_defeat else 0
                     best = result if result.evidence > best.evidence else best
         return best
-
-    def _needs_table(self, fits: list[Fit]) -> bool:
-        """For a small domain that is known whole and shows no structure, the model is its table of answers."""
-        rows, y, _, spec = fits[0].sample
-        misses = min((spec.excess(fit.predict(rows), y) > 1).sum() for fit in fits)
-        is_small = self._frame.axes.tariff.domain.sizes.prod(dtype=float) <= c.MAX_WHOLE_TABLE
-        return bool(misses > min(c.FAULTY_ANSWERS, len(y) // c.ANSWERS_PER_FAULT) and is_small)
 
     def save(self) -> State:
         assert self._ratio

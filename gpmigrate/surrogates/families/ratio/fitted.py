@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, among
+from gpmigrate.arrays import Floats
 from gpmigrate.formula import Constant, Node, Program, Reference, as_node
 from gpmigrate.surrogates.base import Estimate, State
 from gpmigrate.surrogates.families.base import Fit, Rate
@@ -26,7 +26,6 @@ from gpmigrate.surrogates.linalg import gram
 from gpmigrate.surrogates.wording import listed
 from gpmigrate.tariff.axes import Axis
 
-_WHOLE_TABLE = -1e300  # in place of the evidence, which means nothing for a table of all answers
 _CHUNK = 2_000
 
 
@@ -53,7 +52,6 @@ class Ratio(Fit):
     scale: float
     expansion: Expansion
     sample: Sample
-    suspects: tuple[tuple[int, ...], ...] = ()  # policies whose answers contradict all others
 
     @staticmethod
     def start(frame: Frame, form: Form, sample: Sample, priors: Mapping[Block, float]) -> "Ratio":
@@ -65,41 +63,15 @@ class Ratio(Fit):
         expansion = Expansion(weights, {**priors, **dict.fromkeys(CONSTANTS, 1.0)}, noise)
         return Ratio(frame, form, -scale if sample.y.max() <= 0 else scale, expansion, sample)
 
-    def interpolating(self) -> "Ratio":
-        """The same blocks and priors, passing through every answer."""
-        start = replace(self.expansion, noise=self.targets.least_noise)
-        system = System(Features(self.frame, self.sample.rows, start.dimensions), self.targets, start)
-        system.factorise()
-        system.descend(c.TABLE_STEPS)
-        return replace(self, expansion=replace(system.expansion(), evidence=_WHOLE_TABLE))
-
     def can_continue(self, sample: Sample) -> bool:
         """Not in the logarithm of an output that has changed sign, nor on a rate that is no longer modelled."""
         has_links = all(source in sample.rows.known for source in self.sources if isinstance(source, Reference))
         return has_links and not (self.form.log and (sample.y * self.scale).min() <= 0)
 
-    def on(self, sample: Sample, *, continues: bool) -> "Ratio":
-        """The same expansion with new answers. Only a fit to the last ones can tell which of them are suspect."""
-        return replace(self, sample=sample, suspects=self._suspects(sample) if continues else ())
-
     def refit(self, space: Space, rng: np.random.Generator, passes: int, to_beat: float) -> "Ratio":
         features = Features(self.frame, self.sample.rows, sorted({*self.expansion.dimensions, *space.all}))
         effort = Effort(passes, to_beat + self._log_stretch)
         return replace(self, expansion=search(features, self.targets, self.expansion, space, rng, effort))
-
-    def _suspects(self, sample: Sample) -> tuple[tuple[int, ...], ...]:
-        """A few answers far beyond what the model thinks possible are set aside. Many mean that it is wrong."""
-        new = ~among(sample.rows.levels, self.sample.rows.levels)
-        rows, (mean, variance) = sample.rows.take(new), self.leave_one_out()
-        errors = np.concatenate([mean - self.sample.y, self.predict(rows) - sample.y[new]])
-        variance = np.concatenate([variance, self.variance(rows)])
-        units = np.concatenate([self.sample.units, sample.units[new]])
-        is_odd = np.abs(errors) > c.SUSPECT_DEVIATIONS * variance**0.5 + c.SUSPECT_TOLERANCES * units
-        odd = np.vstack([self.sample.rows.levels, rows.levels])[is_odd]
-        missed = np.abs(self.predict(self.sample.rows) - self.sample.y) > c.CLEARED * self.sample.units
-        still = set(self.suspects) & set(map(tuple, self.sample.rows.levels[missed].tolist()))
-        suspects = sorted(still | set(map(tuple, odd.tolist())))
-        return tuple(suspects) if len(suspects) <= c.FEW_SUSPECTS + len(sample.y) // c.ANSWERS_PER_SUSPECT else ()
 
     @cached_property
     def targets(self) -> Targets:
@@ -114,14 +86,12 @@ class Ratio(Fit):
             size = self._size(y, amounts)
         least = float((units / np.abs(slope) / size).min() / c.MARGIN)
         rounding = (self.sample.rounding / slope) ** 2 / 12
-        suspect = among(rows.levels, np.array(self.suspects, dtype=np.int64).reshape(-1, rows.levels.shape[1]))
         on_device = self.frame.tensor
         return Targets(
             y=on_device(y),
             amount=on_device(amounts),
             size=on_device(size),
             rounding=on_device(rounding),
-            suspect=on_device(suspect),
             least_noise=float(np.clip(least, *c.LEAST_NOISE)),
         )
 
@@ -144,13 +114,8 @@ class Ratio(Fit):
         return self._expanded + ([] if self.form.amount is None else [Axis(((self.form.amount, 1),))])
 
     @property
-    def is_settled(self) -> bool:
-        return self.expansion.evidence == _WHOLE_TABLE
-
-    @property
     def handicap(self) -> float:
-        """The table of a whole domain leaves nothing to predict."""
-        return 0.0 if self.is_settled else c.FLATTERY if len(self.sample.y) < MANY_ANSWERS else 1.0
+        return c.FLATTERY if len(self.sample.y) < MANY_ANSWERS else 1.0
 
     def _strengths(self, least_band: int) -> list[tuple[Axis, float]]:
         """The squared weights from a band upwards along each tabled axis, the strongest first."""
@@ -277,7 +242,6 @@ class Ratio(Fit):
             "scale": self.scale,
             "blocks": [[int(block.side), block.bands, expansion.priors[block]] for block in blocks],
             "progress": {"noise": expansion.noise, "evidence": expansion.evidence},
-            "suspects": self.suspects,
         }
         return data, {"weights": torch.cat([expansion.weights[block] for block in blocks])}
 
@@ -286,4 +250,4 @@ class Ratio(Fit):
         priors = {Block(Side(side), tuple(map(tuple, bands))): prior for side, bands, prior in data["blocks"]}
         weights = torch.split(tensors["weights"].to(frame.device), [frame.size(block) for block in priors])
         expansion = Expansion(dict(zip(priors, weights, strict=True)), priors, **data["progress"])
-        return Ratio(frame, Form(**data["form"]), data["scale"], expansion, sample, tuple(map(tuple, data["suspects"])))
+        return Ratio(frame, Form(**data["form"]), data["scale"], expansion, sample)

@@ -41,13 +41,6 @@ def wide_start(
     return {block: prior * (c.LINK_REACH if links & dict(block.bands).keys() else 1) for block, prior in priors.items()}
 
 
-def whole_table(frame: Frame, numbers: Sequence[int]) -> dict[Block, float]:
-    """Every block over the dimensions: together they can take any value on each policy."""
-    bands = product(*(range(frame.dimensions[number].band_count + 1) for number in numbers))
-    pairs = (zip(numbers, choice, strict=True) for choice in bands)
-    return {Block(Side.NUMERATOR, tuple(sorted(pair for pair in chosen if pair[1]))): 1.0 for chosen in pairs}
-
-
 def _stems(
     frame: Frame, side: int, numbers: list[int], factors: list[list[int]], split: Sequence[int]
 ) -> Iterator[tuple[Block, float]]:

@@ -48,7 +48,6 @@ class Targets(NamedTuple):
     amount: Tensor
     size: Tensor  # what a misfit is relative to
     rounding: Tensor  # the variance that rounding adds
-    suspect: Tensor  # lone answers that contradict all others, and must not bend the model
     least_noise: float  # a closer fit would gain nothing against the tolerance
 
     def variance(self, noise: float) -> Tensor:
@@ -72,8 +71,7 @@ class System:
         self.w[self.below.start] += lift
         self.denominator = denominator + lift
         amount = targets.amount * loading.clamp(-c.LARGEST_LOADING, c.LARGEST_LOADING).exp()
-        misfit = offset + amount * numerator / self.denominator - targets.y
-        self.variance = targets.variance(start.noise) + targets.suspect * misfit**2 * c.SUSPECT_VARIANCE
+        self.variance = targets.variance(start.noise)
         factors = torch.stack([amount, offset - targets.y, amount * numerator, self.denominator])
         self.factors = factors / (self.denominator * self.variance.sqrt())
         self.barrier = self.design[self.below] / self.denominator
@@ -126,10 +124,10 @@ class System:
         gradient[self.below] -= self.barrier @ (1 / self.relative_denominator(self.w))
         return torch.cholesky_solve(gradient[:, None], self.factor)[:, 0]
 
-    def descend(self, steps: int = c.NEWTON_STEPS) -> None:
+    def descend(self) -> None:
         """Newton steps. Gradients come from the residuals, so repeating them undoes the jitter's bias."""
         value = self._objective(self.w)
-        for _ in range(steps):
+        for _ in range(c.NEWTON_STEPS):
             step = self.newton_step()
             shrink = (self.relative_denominator(step) / self.relative_denominator(self.w)).max().item()
             length = min(1.0, c.LARGEST_SHRINK / max(shrink, 1e-9))
