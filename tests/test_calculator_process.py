@@ -166,9 +166,11 @@ def test_a_timeout_kills_the_calculators_children_too(workers, kind):
 def test_no_calculator_outlives_a_command_that_is_stopped(kind, count, stop):
     hanging(kind)
     command = subprocess.Popen([sys.executable, "-m", "gpmigrate", "fit", "--workers", str(count)])
-    eventually(lambda: len(noted_processes()) == 2 * count)
-    getattr(command, stop)()
-    command.wait()
+    try:
+        eventually(lambda: len(noted_processes()) == 2 * count)
+    finally:
+        getattr(command, stop)()
+        command.wait()
     eventually(lambda: not any(map(is_running, noted_processes())))
     if stop == "terminate" and sys.platform != "win32":
         assert (command.returncode, gpmigrate.status().notices) == (128 + signal.SIGTERM, [])

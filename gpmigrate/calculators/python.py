@@ -23,7 +23,10 @@ from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.columns import fold
 from gpmigrate.tariff.file import built_in_tariffs
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; import gpmigrate.calculators.host as h; h.serve(int(sys.argv[1]))"
+_START = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; from gpmigrate.calculators.host import serve; "
+    "gc.freeze(); gc.enable(); serve(int(sys.argv[1]))"  # sweeping pandas's objects would slow its start and its end
+)
 _START_SECONDS, _EXIT_SECONDS, _GLANCE_SECONDS = 600.0, 5.0, 0.2
 
 
