@@ -38,6 +38,7 @@ class Contest:
         self._fits: dict[_Entrant, Fit] = {}  # of the last round, the best first
         self._last_challenge = (0, c.HOPELESS, False)  # the answers then, the leader's error, and if it was stuck
         self._defeats: Counter[str] = Counter()
+        self.stalls = 0  # challenges in a row at which the leader was stuck
 
     @property
     def ranked(self) -> list[Fit]:
@@ -100,6 +101,7 @@ class Contest:
         is_stuck = is_due and (leader.left_out_error > last_error / c.PROGRESS or _sees_no_structure(leader))
         if is_due:
             self._last_challenge = (answers, leader.left_out_error, is_stuck)
+            self.stalls = self.stalls + 1 if is_stuck else 0
         for entrant in self._challengers(name.family):
             if entrant.after:  # a last resort: most leaders that are stuck once get free with more answers
                 is_called = is_stuck and (was_stuck or task.final) and self._defeats[str(entrant)] < c.REMAINDER_DEFEATS
@@ -118,12 +120,12 @@ class Contest:
             data, own = self._learners[entrant].save()
             learners.append([entrant, data])
             tensors |= nest(str(entrant), own)
-        progress = {"last_challenge": self._last_challenge, "defeats": dict(self._defeats)}
+        progress = {"last_challenge": self._last_challenge, "defeats": dict(self._defeats), "stalls": self.stalls}
         return {"learners": learners, "ranked": list(self._fits), **progress}, tensors
 
     def load(self, sample: Sample, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self._last_challenge, self._defeats = tuple(data["last_challenge"]), Counter(data["defeats"])
-        fits: dict[_Entrant, Fit] = {}
+        self.stalls, fits = data.get("stalls", 0), dict[_Entrant, Fit]()
         for names, own in data["learners"]:
             entrant = _Entrant(*names)
             learner = self._learners[entrant] = self._families[entrant.family].learner(self._output)

@@ -1,6 +1,6 @@
 """The model of one output: its regimes and its smooth part, given the predictions of earlier outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,9 @@ from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.errors import InputError
 from gpmigrate.formula import Node, Program, Reference
 from gpmigrate.surrogates.auto import constants as c
-from gpmigrate.surrogates.auto.contest import Contest
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces, fitting
 from gpmigrate.surrogates.auto.regimes import Regimes
+from gpmigrate.surrogates.auto.smooth import SmoothPart
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.families.base import Family, Fit, Task
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source, proportional_amount
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     earlier: Sequence[int]
     findings: Findings
     pieces: Floats
-    sample: Sample | None
+    sample: Sample | None  # what the families are to learn
     rng: np.random.Generator
 
 
@@ -42,21 +42,21 @@ class OutputModel:
         self._families, self._max_rows = families, max_rows
         self.name, self._spec = list(axes.tariff.outputs.items())[index]
         self.value, self.rate = Reference.unrounded(self.name), Reference(self.name, "rate")
-        self._contest = Contest(families, index)
+        self._part = SmoothPart(axes, index, families, max_rows)
 
     @property
     def smooth(self) -> Fit | None:
-        return next(iter(self._contest.ranked), None)
+        return self._part.fit
 
     @property
     def leaders(self) -> Sequence[str]:
         """The families that the smooth part comes from."""
-        return self._contest.leaders
+        return self._part.contest.leaders
 
     @property
     def rated(self) -> Fit | None:
         """The best fit that has a rate for later outputs to build on."""
-        return next((fit for fit in self._contest.ranked if fit.rate), None)
+        return next((fit for fit in self._part.ranked if fit.rate), None)
 
     @property
     def sources(self) -> list[Source]:
@@ -70,11 +70,13 @@ class OutputModel:
     def plan(
         self, levels: Ints, answers: Floats, earlier: Sequence[int], findings: Findings, rng: np.random.Generator
     ) -> Plan:
-        y, half_step = answers[:, self.index], (self._spec.round or 0.0) / 2
+        y, half_step, self.findings = answers[:, self.index], (self._spec.round or 0.0) / 2, findings
         made_of = Ingredients.of(self._axes, levels, answers, earlier)
         pieces = find_pieces(made_of, y, half_step, self._spec.unit(y), rng)
         rows = self._smooth_rows(fitting(pieces, made_of, y, half_step))
-        return Plan(earlier, findings, pieces, self._sample(Rows(levels, {}), y, rows) if len(rows) else None, rng)
+        known, constants = Rows(levels, {}), pieces[~pieces[:, 1:].any(axis=1), 0].tolist()
+        sample = self._part.plan(known, y, constants, self._sample(known, y, rows)) if len(rows) else None
+        return Plan(earlier, self._part.informed(findings), pieces, sample, rng)
 
     def _smooth_rows(self, fits: np.ndarray) -> Ints:
         rest = np.flatnonzero(~fits.any(axis=1))
@@ -85,9 +87,9 @@ class OutputModel:
         return Sample(known.take(rows), y[rows], self._spec.unit(y[rows]), self._spec)
 
     def fit(self, plan: Plan, known: Rows, answers: Floats, links: Mapping[Reference, list[Axis]], final: bool) -> None:
-        y, self.findings = answers[:, self.index], plan.findings
+        y = answers[:, self.index]
         made_of = Ingredients.of(self._axes, known.levels, answers, plan.earlier)
-        axes = sorted(self._axes.all, key=lambda axis: not plan.findings.allows(axis))
+        axes = sorted(self._axes.all, key=lambda axis: not self.findings.allows(axis))
         # Common values that no rules can place, such as grades, are no regimes: the smooth part has to learn them.
         for pieces in (plan.pieces, plan.pieces[:0]):
             fits, values = fitting(pieces, made_of, y, (self._spec.round or 0.0) / 2), made_of.values @ pieces.T
@@ -97,7 +99,7 @@ class OutputModel:
                 values = np.column_stack([values, smooth])
                 fits = np.column_stack([fits, ~fits.any(axis=1) | (self._spec.excess(smooth, y) <= c.SMOOTH_FITS)])
             else:
-                self._contest = Contest(self._families, self.index)
+                self._part = SmoothPart(self._axes, self.index, self._families, self._max_rows)
             self.regimes = Regimes.learn(self._tariff, axes, known.levels, made_of.sources, pieces, values, fits)
             chosen = self.regimes.choose(self._tariff, known.levels, values)
             if fits[np.arange(len(y)), chosen].mean() >= 1 - c.MOST_MISPLACED:
@@ -109,7 +111,7 @@ class OutputModel:
     ) -> Fit:
         sample, is_whole = self._sample(known, y, self.trained), len(y) >= self._tariff.domain.count
         amount = proportional_amount(self._axes, sample)
-        self._contest.fit(Task(sample, plan.findings, links, amount, plan.rng, final, is_whole))
+        self._part.learn(known, y, Task(sample, plan.findings, links, amount, plan.rng, final, is_whole))
         if not self.smooth:
             raise InputError(
                 f"None of the families {', '.join(self._families)} has a formula for {self.name}. "
@@ -134,13 +136,18 @@ class OutputModel:
         doubt = self.regimes.doubt(self._tariff, known.levels, values)
         return np.flatnonzero(chosen == len(self.regimes.pieces)), c.DOUBT_VARIANCE * doubt**2
 
+    def wanted(self, levels: Ints, answers: Floats, room: int, at_once: bool, known: Callable[[Ints], Rows]) -> Ints:
+        """Policies to ask for before the next fit. `known` predicts the earlier outputs."""
+        return self._part.wanted(levels, answers[:, self.index], room, at_once, known)
+
     def save(self) -> State:
-        contest, tensors = self._contest.save()
-        data = {"regimes": self.regimes.to_json(), "invariant": self.findings.invariant, "contest": contest}
+        part, tensors = self._part.save()
+        data = {"regimes": self.regimes.to_json(), "invariant": self.findings.invariant, **part}
         return data, tensors | {"trained": torch.from_numpy(self.trained)}
 
     def load(self, known: Rows, answers: Floats, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.regimes, self.trained = Regimes.from_json(data["regimes"]), tensors["trained"].numpy()
         self.findings = Findings([tuple(map(tuple, move)) for move in data["invariant"]], [])
-        self._contest.load(self._sample(known, answers[:, self.index], self.trained), data["contest"], tensors)
+        y = answers[:, self.index]
+        self._part.load(known, y, self._sample(known, y, self.trained), data, tensors)
         self._write_formula()

@@ -82,6 +82,10 @@ class Fit(ABC):
     def statements(self) -> Iterable[str]:
         """For `explain`. Each continues the output's name: "follows tables by …"."""
 
+    def within(self, low: Floats, high: Floats) -> "Fit":
+        """The fit once each answer is known to lie between bounds, if the family can make use of that."""
+        return self
+
     @cached_property
     def _program(self) -> Program:
         return Program([self.node])
@@ -159,6 +163,9 @@ class Family(ABC):
 
     def prepare(self, round_: Round) -> None:  # noqa: B027 - most families need no view of all outputs
         """The place to fit all outputs together."""
+
+    def forget(self, output: int) -> None:  # noqa: B027
+        """The output's next sample is of another quantity, such as the rate behind it. It gets a new learner."""
 
     def save(self) -> State:
         """What the learners share."""

@@ -24,6 +24,9 @@ DEFEATS = 2  # one that has lost clearly this often in a row is not tried again
 REMAINDER_DEFEATS = 1  # two formulas in place of one are a last resort
 REMAINDER_HANDICAP = 2.0  # and must be clearly better
 
+# Rounded answers
+SHARED_DOUBT = 0.5  # the part of a doubt about the rounding that answers for other policies can settle
+
 # The GP
 ROUGH_AXES = 3  # each adds a term to the kernel; a tariff has tables by entry, attained and final age
 GP_HANDICAP = 1.25  # with many answers it has to earn its cost, which grows with their cube

@@ -1,0 +1,137 @@
+"""From a least-squares solution to the tariff's own figures: the rates' step, round numbers, and the roundings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from gpmigrate.arrays import Floats
+from gpmigrate.surrogates.shell import constants as c
+from gpmigrate.surrogates.shell.form import Role, Round, Rounds, Shell, Term, Way
+from gpmigrate.surrogates.shell.keys import grouped
+from gpmigrate.surrogates.shell.lattice import lattice_of
+from gpmigrate.surrogates.shell.quotes import Quotes
+from gpmigrate.surrogates.shell.regression import Repeats, Solution
+from gpmigrate.tariff import Output
+
+
+def shell_of(found: Solution, spec: Output) -> Shell:
+    quotes, cells, noise = found.data.source, found.data.cells, found.data.noise
+    terms: Sequence[Term] = found.terms
+    for place in (place for place, term in enumerate(terms) if _is_modal(term)):
+        terms = _rescaled(terms, place, 1 / (1 + max(terms[place].values)))
+    scatter = max(noise * np.sqrt(found.mean_square), quotes.grains()[0] / np.sqrt(12), noise / c.LEAST_SCATTER)
+    shell = Shell(quotes.amount, cells, _tidied(Solution(found.data, terms), scatter), noise)
+    rates, spreads = estimates(quotes, shell)
+    first = np.unique(grouped(cells, quotes.levels), return_index=True)[1]
+    if not (lattice := lattice_of(rates[first], c.SCATTER_MARGIN * scatter * spreads[first])):
+        return _with_rounds(shell, quotes, rates, spec, is_on_lattice=False)
+    if lattice.factor != 1:
+        terms = [*terms, *([] if any(map(_is_modal, terms)) else [Term(Role.FACTOR, values=(0.0,))])]
+        terms = _rescaled(terms, list(map(_is_modal, terms)).index(True), lattice.factor)
+    places, widths = rates / (lattice.step * lattice.factor), scatter * spreads / (lattice.step * lattice.factor)
+    is_sure = (widths < c.SURE) & (np.abs(places - np.rint(places)) < c.SIGMAS * widths)
+    sure, rates = quotes.take(is_sure), np.rint(places[is_sure]) * lattice.step
+    terms = _tidied(Solution(Repeats(sure, cells, noise, rates), terms), scatter)
+    return _with_rounds(replace(shell, terms=terms, step=lattice.step), sure, rates, spec, is_on_lattice=True)
+
+
+def estimates(quotes: Quotes, shell: Shell) -> tuple[Floats, Floats]:
+    """For each answer, its cell's rate by least squares, and how far that moves with an error of 1 in the answers."""
+    parts, cell = shell.parts(quotes.domain, quotes.levels), grouped(shell.cells, quotes.levels)
+    weights = np.bincount(cell, parts.slope**2) + 1e-200
+    return (np.bincount(cell, parts.slope * (quotes.y - parts.offset)) / weights)[cell], weights[cell] ** -0.5
+
+
+def _is_modal(term: Term) -> bool:
+    return term.role == Role.FACTOR and not term.carriers
+
+
+def _rescaled(terms: Sequence[Term], place: int, factor: float) -> list[Term]:
+    """With one factor's table multiplied. The rates and the inner terms make up for it."""
+
+    def rescaled(at: int, term: Term) -> Term:
+        if at == place:
+            return term._replace(values=tuple(round((1 + value) * factor - 1, 15) for value in term.values))
+        return term._replace(values=tuple(value / factor for value in term.values)) if term.role == Role.INNER else term
+
+    return [rescaled(at, term) for at, term in enumerate(terms)]
+
+
+def _roundest(number: float, reach: float, *, multiplies: bool) -> tuple[float, float]:
+    """The roundest figure within reach, and how many times the reach its last digit's unit is."""
+    choices = [(number, 0.0)]
+    for base, parts in ((1, 1), (1, 12)) if multiplies else ((0, 1),):  # a monthly factor may be a twelfth
+        for digits in range(-c.DIGITS, c.DIGITS):
+            figure = round((base + number) * parts, digits) / parts - base
+            if abs(figure - number) <= reach:
+                choices.append((figure, 10.0**-digits / parts / reach))
+                break
+    return max(choices, key=lambda choice: choice[1])
+
+
+def _tidied(now: Solution, scatter: float) -> tuple[Term, ...]:
+    """Tariffs use round figures. Each one that is found makes the other numbers more certain."""
+    is_free = now.numbers != 0
+    multiplies = [term.role.multiplies and not term.carriers for term in now.terms]
+    multiplies = np.repeat(multiplies, [len(term.values) + (term.cap is not None) for term in now.terms]).tolist()
+    now = now.solved(is_free)
+    while len((own := now.independent(is_free))[0]):
+        chosen, numbers = own[0], now.numbers
+        spreads = np.linalg.norm(np.linalg.inv(own[1].T @ now.jacobian[:, chosen]), axis=1) * scatter / now.data.noise
+        figures, merits = np.array(
+            [
+                _roundest(float(numbers[place]), c.SIGMAS * spread, multiplies=multiplies[place])
+                for place, spread in zip(chosen, spreads, strict=True)
+            ]
+        ).T
+        if merits.max() < c.ROUND_ENOUGH:
+            break
+        is_taken = merits >= min(merits.max(), c.CLEARLY_ROUND)
+        numbers[chosen[is_taken]], is_free[chosen[is_taken]] = figures[is_taken], False
+        if not (trial := now.with_numbers(numbers).solved(is_free)).is_exact:
+            break
+        now = trial
+    return tuple(term for term in now.terms if any(term.values))
+
+
+def _with_rounds(shell: Shell, quotes: Quotes, rates: Floats, spec: Output, *, is_on_lattice: bool) -> Shell:
+    """The roundings that give most answers to the last digit, unless the shell misses fewer without any."""
+    (step, coarsest), units = quotes.grains(), spec.unit(quotes.y)
+
+    def errors(own: Shell) -> Floats:
+        return np.abs(own.on(quotes.domain, quotes.levels, rates) - quotes.y)
+
+    def wrong(own: Shell) -> int:
+        return int((errors(own) > c.HAIR + c.ARITHMETIC * np.abs(quotes.y)).sum())
+
+    inner = [size for size in dict.fromkeys([coarsest, step, c.CENT]) if size and is_on_lattice]
+    choices = [_rounded(shell, rounds) for rounds in _roundings(step, inner, list(Way)[: None if is_on_lattice else 1])]
+    best = min(choices, key=lambda own: (wrong(own), len(own.terms)))
+    if is_on_lattice and not wrong(best):
+        return replace(best, is_exact=True)
+    return best if (errors(best) > units).sum() < (errors(shell) > units).sum() else shell
+
+
+def _roundings(step: float, inner: Sequence[float], ways: Sequence[Way]) -> Iterator[Rounds]:
+    """The simplest first."""
+    finals, inners = [Round(step, way) for way in ways], [Round(size, way) for size, way in product(inner, ways)]
+    yield from (Rounds(final=final) for final in finals)
+    for own, final in product(inners, finals):
+        yield from (Rounds(product=own, final=final), Rounds(total=own, final=final))
+    for first, second, final in product(inners, inners, finals):
+        if first.step < second.step and second.way == final.way:
+            yield Rounds(first, second, final)
+
+
+def _rounded(shell: Shell, rounds: Rounds) -> Shell:
+    """The fit took a rounding up or down for a small fee, which now goes."""
+    terms = list(shell.terms)
+    for role, bias in ((Role.INNER, rounds.product.bias + rounds.total.bias), (Role.OUTER, rounds.final.bias)):
+        fees = [place for place, term in enumerate(terms) if term.role == role and not term.carriers]
+        if bias and not fees and role == Role.OUTER and not any(term.role == Role.FACTOR for term in terms):
+            fees = [place for place, term in enumerate(terms) if term.role == Role.INNER and not term.carriers]
+        for place in fees[: 1 if bias else 0]:
+            terms[place] = terms[place]._replace(values=tuple(round(value - bias, 9) for value in terms[place].values))
+    return replace(shell, terms=tuple(term for term in terms if any(term.values)), rounds=rounds)
