@@ -20,7 +20,17 @@ from gpmigrate.surrogates.families.basis.describe import sources
 from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis
 from gpmigrate.surrogates.families.basis.lowering import Lowering
 from gpmigrate.surrogates.families.basis.storage import decoded, encoded
-from gpmigrate.surrogates.families.basis.structure import NOW, Inverse, Kind, Place, PresentValue, Status, Term, Years
+from gpmigrate.surrogates.families.basis.structure import (
+    NOW,
+    Inverse,
+    Kind,
+    Place,
+    PresentValue,
+    Side,
+    Status,
+    Term,
+    Years,
+)
 from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 from gpmigrate.surrogates.findings import Findings
@@ -55,10 +65,10 @@ def random_hypothesis(seed):
     def pick(options):
         return options[rng.integers(len(options))]
 
-    for place in (Place(0), Place(0), per_year, Place(0), Place(0, is_loading=True)):
+    for place in (Place(0), Place(0), per_year, Place(0), Place(0, Side.LOADING)):
         hypothesis = hypothesis.tidied()
         contexts = [c for c in vocabulary.contexts(hypothesis, is_last_resort=True) if c not in vocabulary.amounts]
-        values = [] if place == Place(0, is_loading=True) else [pick(vocabulary.present_values(hypothesis))]
+        values = [] if place == Place(0, Side.LOADING) else [pick(vocabulary.present_values(hypothesis))]
         parts = [Term.of(place, pick(contexts), *values), pick(vocabulary.effects(hypothesis, depth=2))]
         hypothesis = hypothesis.with_parts(parts)
     table = next(table for table in collection() if table.select.size)
@@ -96,7 +106,7 @@ def test_the_jacobian_is_the_slope_of_the_outputs(hypothesis):
     evaluation = circuit.evaluate(parameters, with_slopes=True)
     step = 1e-6 * parameters * torch.tensor(rng.normal(size=len(parameters)))
     slow = (circuit.evaluate(parameters + step).outputs - circuit.evaluate(parameters - step).outputs) / 2
-    fast = circuit.jacobian(evaluation, circuit.slopes(evaluation)) @ step
+    fast = circuit.jacobian(circuit.slopes(evaluation)) @ step
     np.testing.assert_allclose(fast, slow, rtol=1e-5, atol=1e-13)
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
-from gpmigrate.surrogates.findings import Findings, informative
+from gpmigrate.surrogates.findings import Findings, generations, informative
 from gpmigrate.surrogates.jumps import scan, scanned_line
 from gpmigrate.surrogates.survey_constants import CONFIRMATIONS
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
 
 _TRIES = 60
+_LARGE = 0.9  # a quantile
 _PAIRS_A_NIGHT = 60
 
 
@@ -44,12 +45,19 @@ def open_probes(axes: Axes, levels: Ints, answers: Floats, found: list[Findings]
 
 
 def jump_probes(axes: Axes, levels: Ints, answers: Floats) -> Ints:
-    """The next policies of the scans for jumps. A scan starts where the outputs are large, and jumps show."""
-    domain, probes = axes.tariff.domain, [levels[:0]]
+    """The next policies of the scans for jumps and for generations.
+
+    A scan for jumps starts where the outputs are large, but not the largest: that one may be a typo.
+    """
+    domain, probes = (
+        axes.tariff.domain,
+        [levels[:0], *(own.wanted for own in generations(axes, levels, answers).values())],
+    )
     for column in axes.continuous:
         base = scanned_line(levels, column)
         if base is None:
-            base = levels[(np.abs(answers) / (np.abs(answers).max(axis=0) + 1e-300)).sum(axis=1).argmax()]
+            sizes = (np.abs(answers) / (np.abs(answers).max(axis=0) + 1e-300)).sum(axis=1)
+            base = levels[np.argsort(sizes, kind="stable")[int(_LARGE * (len(sizes) - 1))]]
         for values, spec in zip(answers.T, axes.tariff.outputs.values(), strict=True):
             probes.append(scan(domain, levels, values, spec.round or 0.0, column, base).wanted)
     return distinct(np.vstack(probes))

@@ -18,6 +18,7 @@ from gpmigrate.surrogates.survey_constants import (
     INNER_PLATEAU,
     LEAST_PLATEAU,
 )
+from gpmigrate.surrogates.switches import Switches, ordered_inputs, switches
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis, Weights, roundest
 
@@ -28,6 +29,7 @@ class Findings:
     untested: list[Weights]  # neither confirmed nor refuted yet
     jumps: list[Axis] = field(default_factory=list)
     kinks: list[Axis] = field(default_factory=list)
+    switches: list[Axis] = field(default_factory=list)  # the only values of an input at which anything changes
 
     @property
     def ignored(self) -> list[int]:
@@ -95,7 +97,17 @@ def find(axes: Axes, levels: Ints, values: Floats, spec: Output) -> Findings:
 
 
 def findings_of(axes: Axes, levels: Ints, answers: Floats) -> list[Findings]:
-    return [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
+    found = [find(axes, levels, *output) for output in zip(answers.T, axes.tariff.outputs.values(), strict=True)]
+    for column, (firsts, _) in generations(axes, levels, answers).items():
+        values = axes.tariff.domain.inputs[column].numbers(np.array(firsts, dtype=np.int64)).tolist()
+        for findings in found:
+            findings.switches.extend(Axis(((column, 1),), threshold=value) for value in values)
+    return found
+
+
+def generations(axes: Axes, levels: Ints, answers: Floats) -> dict[int, Switches]:
+    telling = np.all([informative(values) | (np.ptp(values) == 0) for values in answers.T], axis=0)
+    return {column: switches(axes.tariff.domain, levels, answers, telling, column) for column in ordered_inputs(axes)}
 
 
 def _tally(numbers: Floats, values: Floats, off_plateau: Bools, move: Weights) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""What steers the survey's findings, and its scan for jumps and kinks."""
+"""What steers the survey's findings, and its scans for jumps, kinks and generations."""
 
 # Moves that change nothing
 CONFIRMATIONS = 4  # pairs that agree; a later pair can still refute them
@@ -17,3 +17,7 @@ MAX_JUMPS = 16  # more are a table or a rounding, and would use up the calls
 # Kinks
 LEAST_STRETCH = 40  # a straight stretch spans more than this part of the range; any curve has shorter ones
 LEAST_TURN = 20  # times the noise, over the shorter of the two stretches
+
+# Generations
+SWITCH_TRIES = 3  # pairs of neighbours; one in five may straddle a change
+MAX_SWITCHES = 12  # more are a table

@@ -23,7 +23,7 @@ Weights = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True, order=True)
 class Axis:
-    """A signed sum of inputs or a hint, or else the condition that this is at least `threshold`."""
+    """A weighted sum of inputs or a hint, or else the condition that this is at least `threshold`."""
 
     weights: Weights = ()
     hint: str = ""
@@ -59,7 +59,8 @@ class Axis:
         else:
             total = 0.0
             for column, sign in sorted(self.weights, key=lambda weight: -weight[1]):
-                total = total + read(column) if sign > 0 else total - read(column)
+                part = read(column) if abs(sign) == 1 else abs(sign) * read(column)
+                total = total + part if sign > 0 else total - part
         return total >= self.threshold if self.is_condition else total
 
     def columns(self, tariff: Tariff) -> list[int]:
@@ -68,8 +69,9 @@ class Axis:
     def show(self, domain: Domain, *, holds: bool = True) -> str:
         """The axis in the tariff's words; for a condition, either it or its opposite."""
         turn = -1 if len(self.weights) > 1 and not self.is_condition and domain.span(dict(self.weights))[1] <= 0 else 1
-        plus = " + ".join(domain.names[c] for c, sign in self.weights if sign == turn)
-        minus = [domain.names[c] for c, sign in self.weights if sign != turn]
+        parts = [(f"{abs(w)} × " * (abs(w) != 1) + domain.names[c], w * turn > 0) for c, w in self.weights]
+        plus = " + ".join(part for part, is_added in parts if is_added)
+        minus = [part for part, is_added in parts if not is_added]
         name = self.hint or " - ".join([plus or "0", *minus])
         if not self.is_condition:
             return name

@@ -7,6 +7,7 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.search import Line, Setting, raced
 from gpmigrate.surrogates.families.basis.sketches import Sketch, Sketcher
+from gpmigrate.surrogates.families.basis.structure import Place
 from gpmigrate.surrogates.families.constants import HOPELESS
 
 _NOTHING = Hypothesis().tidied()
@@ -82,7 +83,9 @@ class Campaign:
 
     def _attempt(self, output: int, alone: list[Sketch]) -> Line:
         """On the best basis that other outputs have found, unless that suits it worse than a usual one."""
-        hosts = [line for line in self.lines if output not in line.hypothesis.noise and line.misfit < c.NEAR_MISS]
+        hosts = [
+            line for line in self.lines if Place(output) not in line.hypothesis.by_place and line.misfit < c.NEAR_MISS
+        ]
         if hosts and self._records[output].attempts != 2:
             known = min(hosts, key=lambda line: line.misfit).hypothesis
             if (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
@@ -94,7 +97,7 @@ class Campaign:
         others = [line for line in self.lines if not line.hypothesis.published and line.misfit < c.WORTH_MATCHING]
         for output in [output for line in others for output in line.hypothesis.noise]:
             hosts = [line.hypothesis for line in self.lines if line.hypothesis.published and not line.fit.unsettled]
-            for known in hosts[:1]:
+            for known in [host for host in hosts if Place(output) not in host.by_place][:1]:
                 if not (line := raced(self._small, known, output, self._sketches(known, output))).fit.unsettled:
                     self._admit(line, output)
 

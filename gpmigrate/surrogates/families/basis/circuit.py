@@ -1,6 +1,6 @@
 """A hypothesis's outputs on fixed policies, as a differentiable function of its numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -12,17 +12,16 @@ from torch import Tensor
 from gpmigrate.mortality import AGES
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights, functions
-from gpmigrate.surrogates.families.basis.structure import Context, Effect, Factor, Inverse, Place, PresentValue, Years
-from gpmigrate.surrogates.families.basis.survival import Commutation, Paths, Policies, padded, products, reciprocal
+from gpmigrate.surrogates.families.basis.structure import Effect, Factor, Home, PresentValue, Result, Term, Years, sides
+from gpmigrate.surrogates.families.basis.survival import Paths, Policies
+from gpmigrate.surrogates.families.basis.values import Values, sums_of
 
 
 class Evaluation(NamedTuple):
     outputs: Tensor  # [output, policy]
-    paths: Paths
-    sums: Tensor  # [place, policy]: zeros that are added to each sum of terms, for their slopes
-    products: Tensor  # [term, policy], without the coefficient
-    denominators: Tensor  # [inverse, policy]
-    is_clear_of_poles: bool
+    values: Values
+    coefficients: Tensor  # [term, policy]: a copy for each policy, for its slopes
+    sums: Tensor  # [place, policy]: zeros that are added to each sum of terms, likewise
 
 
 class Slopes(NamedTuple):
@@ -30,6 +29,7 @@ class Slopes(NamedTuple):
 
     by_year: dict[Years | None, Tensor]  # with a life's log q, or with the force of interest: [output, policy, year]
     by_place: Tensor  # with a sum of terms: [output, place, policy]
+    by_term: Tensor  # with a coefficient: [output, term, policy]
 
 
 class Circuit:
@@ -37,21 +37,14 @@ class Circuit:
 
     def __init__(self, hypothesis: Hypothesis, policies: Policies) -> None:
         self.hypothesis, self.policies, self.outputs = hypothesis, policies, list(hypothesis.noise)
-        self.terms = sorted(hypothesis.terms, key=lambda term: isinstance(term.place, Place))
+        self.terms = [term for terms in hypothesis.by_place.values() for term in terms]
         ends = accumulate((len(own.values) for own in hypothesis.effects.values()), initial=len(self.terms))
         self.parts = {effect: slice(*pair) for effect, pair in zip(hypothesis.effects, pairwise(ends), strict=True)}
-        self.inverses = [factor for factor in hypothesis.factors if isinstance(factor, Inverse)]
-        sides = (Place(output, is_loading) for output in self.outputs for is_loading in (False, True))
-        self.places: list[Place | Inverse] = [*self.inverses, *sides]
-        self._years = hypothesis.horizon(policies.tariff.domain, hypothesis.present_values) + 1
-        contexts = [factor for factor in hypothesis.factors if isinstance(factor, Context)]
-        factors: list[Factor] = [*contexts, *hypothesis.present_values, *self.inverses]
-        number = {factor: place for place, factor in enumerate(factors, 1)}
-        self._picks = policies.tensor(padded([[number[f] for f in term.factors] for term in self.terms]), np.int64)
-        self._leads = policies.tensor([number[inverse.lead] for inverse in self.inverses], np.int64)
-        self._homes = policies.tensor([self.places.index(term.place) for term in self.terms], np.int64)
-        self._below = sum(isinstance(term.place, Inverse) for term in self.terms)
-        self._fixed = torch.stack([policies.ones, *map(policies.context, contexts)])
+        self.places: list[Home] = list(
+            dict.fromkeys([*hypothesis.by_place, *(p for o in self.outputs for p in sides(o))])
+        )
+        self._years = hypothesis.horizon(policies.tariff.domain, hypothesis.factors) + 1
+        self._sums = sums_of(hypothesis, policies)
         self._functions = {effect: policies.tensor(functions(effect.shape, effect.years)) for effect in self.parts}
         self._weighting = {effect: policies.product(effect.contexts, centred=True) for effect in self.parts}
         self._anchored: dict[tuple[Years, int], tuple[Tensor, Tensor]] = {}
@@ -97,39 +90,36 @@ class Circuit:
         force = c.USUAL_FORCE + self._sum(parameters, [effect for effect in self.parts if not effect.life])[:, :years]
         return Paths({life: self.log_rates(parameters, life, years, self.parts) for life in lives}, force)
 
-    def paths_for(self, parameters: Tensor, values: Sequence[PresentValue]) -> Paths:
-        """For other present values than its own. A life that it does not know has the usual table."""
-        lives = dict.fromkeys(life for value in values for life in value.status.lives)
-        return self.paths(parameters, lives, self.hypothesis.horizon(self.policies.tariff.domain, values) + 1)
+    def values_for(self, parameters: Tensor, factors: Sequence[Factor], further: Mapping[Term, float]) -> Values:
+        """For other factors than its own, with the `further` terms inside them. A new life has the usual table."""
+        numbers = dict(zip(self.terms, parameters.tolist(), strict=False))
+        larger = replace(self.hypothesis, terms={**numbers, **further})
+        used = [*larger.reached_from(factors)]
+        lives = dict.fromkeys(life for each in used if isinstance(each, PresentValue) for life in each.status.lives)
+        paths = self.paths(parameters, lives, larger.horizon(self.policies.tariff.domain, used) + 1)
+        coefficients = self.policies.tensor([larger.terms[t] for terms in larger.by_place.values() for t in terms])
+        return Values(self.policies, paths, sums_of(larger, self.policies), coefficients[:, None], {})
 
     def evaluate(self, parameters: Tensor, *, with_slopes: bool = False) -> Evaluation:
-        paths, below = self.paths(parameters, self.hypothesis.lives, self._years), self._below
-        sums = parameters.new_zeros(len(self.places), len(self.policies))
-        for start in (*paths.log_rates.values(), paths.force, sums):
+        paths, count = self.paths(parameters, self.hypothesis.lives, self._years), len(self.policies)
+        sums, coefficients = parameters.new_zeros(len(self.places), count), parameters[: len(self.terms), None]
+        coefficients = coefficients.expand(-1, count).clone() if with_slopes else coefficients
+        for start in (*paths.log_rates.values(), paths.force, sums, coefficients):
             start.requires_grad_(with_slopes)
         with torch.set_grad_enabled(with_slopes):
-            values = Commutation(self.policies, paths).values(self.hypothesis.present_values)
-            factors, coefficients = torch.cat([self._fixed, values]), parameters[: len(self.terms), None]
-            lower, leads = products(factors, self._picks[:below]), factors[self._leads]
-            denominators = leads + self._added(sums, slice(below), coefficients[:below] * lower)[: len(leads)]
-            upper = products(torch.cat([factors, reciprocal(denominators)]), self._picks[below:])
-            totals = self._added(sums, slice(below, None), coefficients[below:] * upper)[len(leads) :]
-            outputs = totals[0::2] * totals[1::2].clamp(-c.LARGEST_LOADING, c.LARGEST_LOADING).exp()
-        is_clear = bool(((denominators >= c.LEAST_DENOMINATOR * leads) | (leads == 0)).all())
-        return Evaluation(outputs, paths, sums, torch.cat([lower, upper]).detach(), denominators.detach(), is_clear)
-
-    def _added(self, sums: Tensor, terms: slice, values: Tensor) -> Tensor:
-        """By a product: `index_add` adds in no fixed order on CUDA."""
-        return sums + (self._homes[terms] == torch.arange(len(sums), device=sums.device)[:, None]).double() @ values
+            values = Values(self.policies, paths, self._sums, coefficients, dict(zip(self.places, sums, strict=True)))
+            values.prepare(self.hypothesis.present_values)
+            return Evaluation(values.dated([Result(output) for output in self.outputs]), values, coefficients, sums)
 
     def slopes(self, evaluation: Evaluation) -> Slopes:
         """Policies are independent, so one backward pass for each output gives the slopes of them all."""
-        starts = [*evaluation.paths.log_rates.values(), evaluation.paths.force, evaluation.sums]
+        paths = evaluation.values.paths
+        starts = [*paths.log_rates.values(), paths.force, evaluation.sums, evaluation.coefficients]
         with torch.enable_grad():
             totals = list(evaluation.outputs.sum(dim=1))
             each = [torch.autograd.grad(total, starts, retain_graph=True, materialize_grads=True) for total in totals]
-        *by_year, by_place = map(torch.stack, zip(*each, strict=True))
-        return Slopes(dict(zip([*self.hypothesis.lives, None], by_year, strict=True)), by_place)
+        *by_year, by_place, by_term = map(torch.stack, zip(*each, strict=True))
+        return Slopes(dict(zip([*self.hypothesis.lives, None], by_year, strict=True)), by_place, by_term)
 
     def by_age(self, by_year: Tensor, life: Years) -> Tensor:
         """[..., policy, year] as [..., policy, age]."""
@@ -149,7 +139,6 @@ class Circuit:
             columns.append(plain[key] * self.policies.product(effect.contexts, centred=True)[:, None])
         return columns
 
-    def jacobian(self, evaluation: Evaluation, slopes: Slopes) -> Tensor:
+    def jacobian(self, slopes: Slopes) -> Tensor:
         """As [output, policy, parameter]."""
-        terms = (slopes.by_place[:, self._homes] * evaluation.products).transpose(1, 2)
-        return torch.cat([terms, *self.effect_columns(slopes, self.parts)], dim=2)
+        return torch.cat([slopes.by_term.transpose(1, 2), *self.effect_columns(slopes, self.parts)], dim=2)

@@ -11,6 +11,9 @@ RATE_UNITS = (1.0, 0.01)  # a rating or an interest rate is a share, or per cent
 RATE_RANGE, HIGHEST_INTEREST = (0.01, 10.0), 0.2  # of the greatest value, as a share
 LONGEST_GUARANTEE = 30
 FIXED_TIMES = (1, 2, 3, 5, 10)
+SPREAD_YEARS = 5  # over which the law spreads acquisition costs
+USUAL_ZILLMER = 0.02  # of the premium sum
+MONTHS = 12
 CAPS = (5, 10, 20, 25, 30, 35)  # of a term, as for acquisition costs
 FIXED_AGES = (60, 65, 67, 70, 75, 80, 85, 90, 95, 100)
 SELECT_YEARS, FIRST_SELECT_YEARS = (1, 2, 3, 5, 10, 15, 25), 10
@@ -58,6 +61,7 @@ NUDGE_RANGE = (-5.0, 6.0)  # how many nudges a sketch may take
 LEAST_POWER = 0.25  # of an amount, or of 1 / frequency, for the output to scale with it
 MOSTLY = 0.9  # of the policies, for one time to count as before another
 NEAR_ZERO, ZERO_FLOOR = 0.02, 0.1  # an output that comes this near 0 is compared above this floor
+MOST_WITH_BONUSES = 4.0  # times the sum insured
 LEAST_CASE = 25  # policies, for a group to have a sketch of its own
 SECOND_LIFE_PRICE, CASES_PRICE, ODD_AGE_PRICE = 1.2, 3.0, 1.5  # factors on a sketch's misfit
 RACERS, RACE_RANGE = 3, 6.0  # sketches that are fitted: the best few, within this factor of the best one's misfit
@@ -67,7 +71,8 @@ RACERS, RACE_RANGE = 3, 6.0  # sketches that are fitted: the best few, within th
 RATES = (0.1, 0.03, 0.005)
 LIFE, START, TIME, DENOMINATOR, RISING, STATUS = 3.0, 1.5, 1.0, 1.5, 1.0, 0.5
 TIME_PART = 0.5  # for each further input, constant or cap in a time
-CONTEXT, COMPARISON, VALUE = 0.2, 2.0, 0.05
+CONTEXT, CONDITION, COMPARISON, VALUE = 0.2, 0.8, 2.0, 0.05
+BEND, ACCRUAL, GROWING = 1.0, 0.5, 0.3
 TERM, FACTOR, TWIN_VALUES = 0.1, 0.03, 1.5  # the last for two present values at one time in a product
 EFFECT, EFFECT_INPUT, SELECT = 0.1, 0.5, 0.3
 PART_PRICE, FACTOR_PRICE = 4.0, 1.5  # once, and not for each row: above what the best useless part gains by chance
@@ -75,7 +80,10 @@ KEEPING = 0.7  # of its price for a part to stay, so that it does not come and g
 
 # Growth
 PROBES = 10  # random residuals that show how much of a candidate the fit already has
-SHORTLISTS = {"value": 250, "denominator": 80, "loading": 30}
+SHORTLISTS = {"value": 250, "adjustment": 120, "waiver": 20, "denominator": 80, "loading": 30, "bend": 10, "growth": 5}
+KNOTS = (0.01, 0.03, 0.07, 0.13, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97)  # quantiles at which a bend starts
+FIRST_GROWTH = 0.03  # of the interest on accrued bonuses
+ROUND_SUMS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.5, 8.0)  # times a power of ten: where a rebate may begin
 SHORTLIST_PRICE = 3.0  # times a role's price, so that terms on familiar roles are all there to be paired
 MOST_FACTORS, MOST_VALUES = 7, 3
 CHOICES, LEAST_SHARE = 4, 0.1  # in a pass; one that gains less than this share of the first waits
@@ -102,6 +110,7 @@ STRAGGLER = 30.0  # an output with this many times the best one's misfit is give
 
 # From round to round
 ATTEMPTS, GROWTH = 3, 2.0  # fresh starts for one output, and the growth of its answers between them
+RUNNING_EFFORT = 0.25  # of a pass in vain, for a near miss of a value during the contract: no other family learns those
 FIRST_EFFORT, POLICIES_PER_PASS = 14, 200  # passes in vain for each output, and one more for so many policies
 TERM_PRICE = 16.0  # a factor on a sketch's misfit for each term, in the order of outputs
 HOST_PRICE = 2.0  # other outputs' basis is tried unless a usual one gives a sketch that is this much better

@@ -7,7 +7,20 @@ import numpy as np
 from gpmigrate.formula.survival import Kind
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis
-from gpmigrate.surrogates.families.basis.structure import NOW, Context, Effect, Shape, Time, Years
+from gpmigrate.surrogates.families.basis.structure import (
+    NOW,
+    Accrued,
+    Context,
+    Effect,
+    Place,
+    PresentValue,
+    Reached,
+    Result,
+    Shape,
+    Side,
+    Time,
+    Years,
+)
 from gpmigrate.surrogates.wording import listed
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axis
@@ -20,6 +33,7 @@ def table_axes(hypothesis: Hypothesis) -> list[Axis]:
         for value in hypothesis.present_values
         for life in value.status.lives
         for years in (*value.start, *value.end)
+        if years.per_year == 1
     )
     return list(dict.fromkeys(Axis(age.weights) for age in ages if age.weights))
 
@@ -35,6 +49,15 @@ def sources(hypothesis: Hypothesis, domain: Domain) -> list[Axis]:
         sums += [years for years in times if has_years or years.span(domain)[0] < 0]
         sums += [] if value.status.lives else [end.plus(start, -1) for start in value.start for end in value.end]
         sums += list(value.status.lives) * any(years.span(domain)[0] < 0 for years in times)
+    accrued = [factor for factor in hypothesis.factors if isinstance(factor, Accrued)]
+    if accrued or any(years.per_year > 1 for clock in hypothesis.clocks for years in clock):
+        values = [factor for factor in hypothesis.factors if isinstance(factor, PresentValue)]
+        times = [
+            *hypothesis.lives,
+            *(y for v in values for y in (*v.start, *v.end)),
+            *(y for a in accrued for y in a.until),
+        ]
+        sums = [Years(((column, 1),)) for years in times for column, _ in years.weights]
     contexts = [factor for factor in hypothesis.factors if isinstance(factor, Context)]
     contexts += [
         context for own in (*(e.contexts for e in hypothesis.effects), *(a.group for a in anchors)) for context in own
@@ -83,8 +106,12 @@ class Description:
             return
         name = used[0].axis.show(self._domain)
         fees = {term: number for term, number in values.items() if used[0] not in term.factors}
-        is_loaded = any(not term.is_value and term.place[1] is True for term in self._hypothesis.terms)
+        is_loaded = any(Place(output, Side.LOADING) in self._hypothesis.by_place for output in self._hypothesis.noise)
         contexts = [factor for factor in self._hypothesis.factors if isinstance(factor, Context) and factor != used[0]]
+        is_bent = any(isinstance(factor, Place | Result | Reached) for factor in self._hypothesis.factors)
+        is_bent |= any(term.place[1] == Side.ADJUSTMENT for term in self._hypothesis.terms if term.is_of_output)
+        if is_bent:
+            return
         if any(context.axis.hint or context.axis.weights == used[0].axis.weights for context in contexts):
             yield f"grows with {name}, but not in proportion"
         elif fees and (is_loaded or any(term.factors for term in fees)):
@@ -131,6 +158,9 @@ class Description:
         return list(dict.fromkeys(context.axis.show(self._domain) for effect in effects for context in effect.contexts))
 
     def _years(self, years: Years) -> str:
+        if years.per_year > 1:
+            exact = f"({Axis(years.weights).show(self._domain)}) / {years.per_year}"
+            return f"{exact}, linear between anniversaries," if years.is_blended else f"the whole years in {exact}"
         plus = [self._domain.names[column] for column, sign in years.weights if sign > 0]
         minus = [self._domain.names[column] for column, sign in years.weights if sign < 0]
         (plus if years.offset > 0 else minus).extend([str(abs(years.offset))] * bool(years.offset))

@@ -22,7 +22,6 @@ from gpmigrate.surrogates.families.basis.problem import Problem, Targets
 from gpmigrate.surrogates.families.basis.published import Library
 from gpmigrate.surrogates.families.basis.search import Effort, Setting
 from gpmigrate.surrogates.families.basis.storage import decoded, encoded
-from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 from gpmigrate.surrogates.families.samples import Sample
 from gpmigrate.surrogates.families.settings import AutoSettings
@@ -42,8 +41,7 @@ class BasisFamily(Family):
         return Library(candidates_of(self.axes.tariff), collection(), self.device)
 
     def prepare(self, round_: Round) -> None:
-        steps = [axis for findings in round_.findings for axis in (*findings.jumps, *findings.kinks)]
-        vocabulary, before, self._fitted = Vocabulary(self.axes, steps), self._fitted, []
+        vocabulary, before, self._fitted = Vocabulary(self.axes, round_.findings), self._fitted, []
         samples = dict(islice(((o, s) for o, s in round_.samples.items() if _is_wanted(o, round_)), c.MOST_OUTPUTS))
         records = {output: self._records[output] for output in samples}
         alive = {o for o, record in records.items() if record.stalls < c.STALLS or o not in round_.rivals}
@@ -61,6 +59,12 @@ class BasisFamily(Family):
         lines = [line for line in campaign.lines if round_.final or not line.is_hopeless]
         self._fitted = [Shared(problem, line.hypothesis, is_final=round_.final) for line in lines]
         self._answers, self._effort = {output: len(sample.y) for output, sample in samples.items()}, effort.spent
+
+    def forget(self, output: int) -> None:
+        self._records.pop(output, None)
+        others = [(shared, shared.hypothesis.noise.keys() - {output}) for shared in self._fitted]
+        self._fitted = [Shared(shared.problem, shared.hypothesis.of_outputs(rest)) for shared, rest in others if rest]
+        self._effort = 0.0
 
     def _problem(self, samples: Mapping[int, Sample], before: list[Shared]) -> Problem:
         """Of very many policies, those that the last fit could least do without, and others spread evenly."""
@@ -102,8 +106,8 @@ class BasisFamily(Family):
         self._answers, arrays = dict(data["answers"]), {name: array.cpu().numpy() for name, array in tensors.items()}
         self._effort = data["effort"]
         if data["hypotheses"]:
-            policies = Policies(self.axes.tariff, arrays["levels"], self.device)
-            problem = Problem(policies, Targets(*(policies.tensor(arrays[name]) for name in Targets._fields)))
+            targets = Targets(*(tensors[name].to(self.device) for name in Targets._fields))
+            problem = Problem.at(self.axes.tariff, arrays["levels"], targets)
             self._fitted = [Shared(problem, decoded(hypothesis, arrays)) for hypothesis in data["hypotheses"]]
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, among
-from gpmigrate.formula import Node, as_node
+from gpmigrate.formula import Node, Program, as_node
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
 from gpmigrate.surrogates.families.basis import constants as c
@@ -18,7 +18,7 @@ from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.lowering import Lowering
 from gpmigrate.surrogates.families.basis.problem import Problem, places, sizes
 from gpmigrate.surrogates.families.basis.solver import Linearised
-from gpmigrate.surrogates.families.basis.structure import Context
+from gpmigrate.surrogates.families.basis.structure import Context, Reached
 from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.samples import Rows, Sample, amount_share, proportional_amount
 from gpmigrate.surrogates.linalg import gram
@@ -31,6 +31,10 @@ class Shared:
     def __init__(self, problem: Problem, hypothesis: Hypothesis, *, is_final: bool = False) -> None:
         self.problem, self.hypothesis, self.is_final = problem, hypothesis, is_final
         self.lowering = Lowering(problem.policies.tariff, hypothesis)
+
+    @cached_property
+    def outputs(self) -> Program:
+        return Program([self.lowering.output(output) for output in range(len(self.problem.targets.y))])
 
     @cached_property
     def posterior(self) -> Linearised:
@@ -80,14 +84,15 @@ class OnBasis(Fit):
         is_idle = torch.ones_like(posterior.spreads, dtype=torch.bool).index_fill(0, posterior.active, False)
         is_idle[: len(hypothesis.terms)] = False
         for start in range(0, len(rows.levels) or 1, c.CHUNK):
-            policies = Policies(
-                self._axes.tariff, rows.levels[start : start + c.CHUNK], posterior.problem.policies.device
-            )
+            levels = rows.levels[start : start + c.CHUNK]
+            policies = Policies(self._axes.tariff, levels, posterior.problem.policies.device)
+            if any(isinstance(factor, Reached) for factor in hypothesis.factors):
+                policies.answers = policies.tensor(self._shared.outputs(levels))
             circuit = Circuit(hypothesis, policies)
             evaluation = circuit.evaluate(posterior.parameters, with_slopes=True)
             with torch.enable_grad():
                 evaluation = evaluation._replace(outputs=evaluation.outputs[circuit.outputs.index(self._output)][None])
-            jacobian = circuit.jacobian(evaluation, circuit.slopes(evaluation))[0] * posterior.spreads
+            jacobian = circuit.jacobian(circuit.slopes(evaluation))[0] * posterior.spreads
             idle = jacobian[:, is_idle]
             yield torch.cat([jacobian[:, posterior.active] @ posterior.inverse, idle], dim=1).nan_to_num(0, 0, 0)
 

@@ -5,16 +5,18 @@ Growing part by part can settle on a mimic of the true structure. A start that c
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 
 from gpmigrate.formula.survival import Kind
 from gpmigrate.mortality import OLDEST
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.structure import (
+    EACH_YEAR,
     NOW,
     Context,
     Effect,
+    Excess,
     Factor,
     Form,
     Inverse,
@@ -22,10 +24,13 @@ from gpmigrate.surrogates.families.basis.structure import (
     PresentValue,
     Rule,
     Shape,
+    Side,
     Status,
     Term,
     Time,
     Years,
+    is_running,
+    is_yearly,
     spelt,
 )
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
@@ -33,9 +38,12 @@ from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 _Product = tuple[Factor, ...]
 
 
-def furnished(known: Hypothesis, sketch: dict[Term, float], vocabulary: Vocabulary) -> Hypothesis:
-    start = replace(known, terms={**known.terms, **sketch}).tidied()
+def furnished(
+    known: Hypothesis, sketch: dict[Term, float], inner: dict[Term, float], vocabulary: Vocabulary
+) -> Hypothesis:
+    start = replace(known, terms={**inner, **known.terms, **sketch}).tidied()
     start = start.with_parts(usual_terms(start, sketch, vocabulary))
+    start = with_reserve_costs(_with_spread_costs(start, sketch, vocabulary), vocabulary)
     cases = {context.axis for term in sketch for context in term.contexts}
     groups, numbers = vocabulary.free(start)
     few = [own for axis, own in vocabulary.groups.items() if len(own) <= c.FEW_GROUPS and own[0] in groups]
@@ -43,6 +51,44 @@ def furnished(known: Hypothesis, sketch: dict[Term, float], vocabulary: Vocabula
     numbers = [number for number in numbers if all(number.axis != own[0].axis for own in few)]
     new = [life for life in start.lives if life not in known.lives]
     return start.with_parts(_usual_effects(new, groups, numbers, vocabulary, with_interest=not known.lives))
+
+
+def _with_spread_costs(start: Hypothesis, sketch: Iterable[Term], vocabulary: Vocabulary) -> Hypothesis:
+    """A surrender value may write off the acquisition costs in equal parts: a share of the sum, or of all premiums."""
+    for term in sketch:
+        for due, net in product(filter(_is_running, term.present_values), term.inverses):
+            if net.lead != due._replace(start=NOW) or due.kind != Kind.ANNUITY:
+                continue
+            left = PresentValue(Kind.YEARS, Status(), due.start, (Years((), c.SPREAD_YEARS),))
+            start = start.with_parts([Term.of(term.place, *term.contexts, left)])
+            if due.end:
+                years = PresentValue(Kind.YEARS, Status(), NOW, due.end)
+                gross = net._replace(copy=next(start.free_copies()))
+                (benefit,) = (value for value in term.present_values if value != due)
+                premium = Term.of(term.place, *term.contexts, gross, benefit)
+                parts = [
+                    Term.of(part.place, *part.factors, *(left, years) * part.is_value)
+                    for part in usual_terms(start, [premium], vocabulary)
+                    if gross in (part.place, *part.factors)
+                ]
+                start = replace(start, terms={**start.terms, Term.of(gross, years): -c.USUAL_ZILLMER}).with_parts(parts)
+    return start
+
+
+def with_reserve_costs(hypothesis: Hypothesis, vocabulary: Vocabulary) -> Hypothesis:
+    """The usual terms inside each reserve that bonuses rest on. Growth does not reach there."""
+    parts = []
+    for reserve in (f for f in hypothesis.factors if isinstance(f, Excess) and is_yearly(f)):
+        place, own = Place(reserve.output), hypothesis.by_place.get(reserve, [])
+        assert isinstance(reserve.lead, PresentValue)
+        leads = dict.fromkeys(inverse.lead for term in own for inverse in term.inverses)
+        sketch = [Term(place, (reserve.lead,))]
+        for inverse in (inverse for inverse in hypothesis.premium_annuities if inverse.lead in leads):
+            due = inverse.lead._replace(start=EACH_YEAR)
+            sketch.append(Term.of(place, reserve.lead._replace(start=NOW), inverse, due))
+        usual = (term for term in usual_terms(hypothesis, sketch, vocabulary) if term != sketch[0])
+        parts += [Term(reserve, term.factors) if term.place == place else term for term in usual]
+    return hypothesis.with_parts(parts) if parts else hypothesis
 
 
 def _usual_effects(
@@ -62,7 +108,9 @@ def _usual_effects(
 
 def usual_terms(hypothesis: Hypothesis, terms: Iterable[Term], vocabulary: Vocabulary) -> Iterator[Term]:
     """What else a tariff is likely to have, given each of these terms, and given what its other outputs have."""
+    yield from (extra for term in terms if term.is_value for extra in _bought(term, vocabulary))
     terms = [term for term in terms if term.is_value and any(value.status.lives for value in term.present_values)]
+    terms = [term for term in terms if not any(map(_is_price, term.inverses))]
     leads = list(dict.fromkeys(inverse.lead for term in terms for inverse in term.inverses))
     within, loadings = _instalments(vocabulary)
     for term in terms:
@@ -86,7 +134,22 @@ def usual_terms(hypothesis: Hypothesis, terms: Iterable[Term], vocabulary: Vocab
         if not later and benefit.start == NOW:
             if any(context in vocabulary.amounts for context in term.contexts):
                 yield Term.of(term.place, *(share for share in term.contexts if share.form == Form.RECIPROCAL))
-            yield from (Term.of(Place(term.place.output, is_loading=True), case) for case in loadings)
+            yield from (Term.of(Place(term.place.output, Side.LOADING), case) for case in loadings)
+
+
+def _is_price(inverse: Inverse) -> bool:
+    return inverse.lead.kind in (Kind.INSURANCE, Kind.COVER, Kind.DEFERRED)
+
+
+def _bought(term: Term, vocabulary: Vocabulary) -> Iterator[Term]:
+    """A sum that some money buys has the costs in its denominator."""
+    for price in filter(_is_price, term.inverses):
+        annuities = [value for value in term.present_values if value.kind == Kind.ANNUITY]
+        yield from (Term.of(price, *cost) for cost in _costs(price.lead, annuities) if cost != (price.lead,))
+        for annuity in annuities[:1]:
+            bare = [context for context in term.contexts if context not in vocabulary.amounts]
+            paid = [annuity, *[PresentValue(Kind.YEARS, Status(), NOW, annuity.end)] * bool(annuity.end)]
+            yield from (Term.of(term.place, *money, price, each) for money in (term.contexts, bare) for each in paid)
 
 
 def _instalments(vocabulary: Vocabulary) -> tuple[list[Context], list[Context]]:
@@ -102,7 +165,7 @@ def _instalments(vocabulary: Vocabulary) -> tuple[list[Context], list[Context]]:
 
 
 def _is_running(value: PresentValue) -> bool:
-    return any(years.weights for years in value.start)
+    return is_running(value.start)
 
 
 def _from(start: Time, factors: _Product) -> _Product:
@@ -115,7 +178,9 @@ def _borrowed(hypothesis: Hypothesis, output: int, vocabulary: Vocabulary) -> tu
     benefits: dict[_Product, None] = {}
     premiums: dict[_Product, None] = {}
     for term in hypothesis.terms:
-        if term.place.output != output and not any(map(_is_running, term.present_values)):
+        is_plain = all(isinstance(factor, Context | PresentValue | Inverse) for factor in term.factors)
+        is_plain &= term.is_value or (isinstance(term.place, Inverse) and term.place.lead.kind == Kind.ANNUITY)
+        if is_plain and term.place.output != output and not any(map(_is_running, term.present_values)):
             premiums |= dict.fromkeys((inverse.lead,) for inverse in term.inverses if inverse.lead.kind == Kind.ANNUITY)
             contexts = (
                 each for each in term.contexts if each not in vocabulary.amounts and each.form != Form.RECIPROCAL

@@ -10,6 +10,7 @@ import torch
 
 from gpmigrate.arrays import Floats
 from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.furnishing import with_reserve_costs
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights
 from gpmigrate.surrogates.families.basis.prices import all_roles, novelty, part_price, roles_of
 from gpmigrate.surrogates.families.basis.shortlist import Shortlist
@@ -29,10 +30,8 @@ class _Option(NamedTuple):
 class _Choice:
     """The gains of candidates, given those already taken. This is small and sequential, and runs on the host."""
 
-    def __init__(
-        self, fit: Linearised, vocabulary: Vocabulary, depth: int, shortlist: Shortlist, outputs: Collection[int]
-    ):
-        self._terms, columns = shortlist.terms(outputs)
+    def __init__(self, fit: Linearised, vocabulary: Vocabulary, depth: int, shortlist: Shortlist) -> None:
+        self._terms, columns = shortlist.terms()
         effects = vocabulary.effects(fit.hypothesis, depth) if len(fit.active) < c.MOST_WEIGHTS else []
         blocks = [fit.stacked(block) for block in fit.circuit.effect_columns(fit.slopes, effects)]
         blocks = [block[:, block.any(dim=0)] for block in blocks]
@@ -94,11 +93,13 @@ def grown(
     fit: Linearised, vocabulary: Vocabulary, depth: int, rng: np.random.Generator, outputs: Collection[int]
 ) -> Hypothesis:
     """With the parts that are worth adding for those outputs."""
-    choice = _Choice(fit, vocabulary, depth, Shortlist(fit, vocabulary, depth, rng), outputs)
+    shortlist = Shortlist(fit, vocabulary, depth, rng, outputs)
+    choice = _Choice(fit, vocabulary, depth, shortlist)
     hypothesis, least = fit.hypothesis, 1.0
     for _ in range(c.CHOICES):
         gain, parts, spread = max(choice.options(), key=lambda option: option.gain, default=_Option(0, []))
-        larger = hypothesis.with_parts(parts, {part: spread for part in parts if isinstance(part, Effect)})
+        larger = replace(hypothesis, terms={**shortlist.inner, **hypothesis.terms})
+        larger = larger.with_parts(parts, {part: spread for part in parts if isinstance(part, Effect)})
         if not gain > least or len(larger.lives) > 2:
             break
         hypothesis, least = larger, max(least, c.LEAST_SHARE * gain)
@@ -112,6 +113,7 @@ def grown(
         ]
         rough = rough[: c.MOST_WEIGHTS // 100]
         hypothesis = hypothesis.with_parts(rough)
+    hypothesis = with_reserve_costs(hypothesis, vocabulary) if depth else hypothesis
     if depth == 1:  # a narrow prior and a large noise can keep each other so
         wider = {
             e: w._replace(spread=c.WIDENING * w.spread) for e, w in hypothesis.effects.items() if e.shape == Shape.ROUGH

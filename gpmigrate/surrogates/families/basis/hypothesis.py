@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,23 @@ from gpmigrate.mortality import AGES, OLDEST, LifeTable
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.structure import (
     FOR_LIFE,
+    NOW,
+    Accrued,
     Context,
     Effect,
+    Excess,
     Factor,
+    Home,
     Inverse,
     Part,
-    Place,
     PresentValue,
     Shape,
     Term,
+    Time,
     Years,
+    inside,
+    is_running,
+    sides,
 )
 from gpmigrate.tariff import Domain
 
@@ -87,38 +95,74 @@ class Hypothesis:
         return [*self.terms, *self.effects]
 
     @cached_property
+    def by_place(self) -> dict[Home, list[Term]]:
+        places: dict[Home, list[Term]] = {}
+        for term in self.terms:
+            places.setdefault(term.place, []).append(term)
+        return places
+
+    def reached_from(self, starts: Iterable[Factor]) -> dict[Factor, None]:
+        """Those factors, and all that they are made of."""
+        found, waiting = dict[Factor, None](), list(starts)
+        for factor in waiting:
+            if factor not in found:
+                found[factor] = None
+                terms = self.by_place.get(factor, ())  # type: ignore[arg-type]
+                waiting += [*inside(factor), *(part for term in terms for part in term.factors)]
+        return found
+
+    @cached_property
     def factors(self) -> list[Factor]:
-        used = [factor for term in self.terms for factor in term.factors]
-        return list(dict.fromkeys([*used, *(factor.lead for factor in used if isinstance(factor, Inverse))]))
+        return list(self.reached_from(factor for term in self.terms for factor in term.factors))
 
     @cached_property
     def present_values(self) -> list[PresentValue]:
-        return [factor for factor in self.factors if isinstance(factor, PresentValue)]
+        """Without those inside an `Accrued`."""
+        return [factor for factor in self.factors if isinstance(factor, PresentValue) and not factor.is_yearly]
 
     @cached_property
     def lives(self) -> list[Years]:
-        return list(dict.fromkeys(life for value in self.present_values for life in value.status.lives))
+        values = (factor for factor in self.factors if isinstance(factor, PresentValue))
+        return list(dict.fromkeys(life for value in values for life in value.status.lives))
+
+    @cached_property
+    def clocks(self) -> list[Time]:
+        """The times during the contract at which it is valued."""
+        ends = {value.end for value in self.present_values}
+        untils = (f.until for f in self.factors if isinstance(f, Accrued) and f.until not in ends)
+        return list(dict.fromkeys(filter(is_running, [*(value.start for value in self.present_values), *untils])))
 
     @cached_property
     def timed(self) -> set[int]:
         """The inputs that are ages or times. A date that helps to make an age may still set a trend."""
-        times = [years for value in self.present_values for years in (*value.start, *value.end)]
+        times = [*self.clocks, *(time for value in self.present_values for time in (value.start, value.end))]
         ages = [life for life in self.lives if len(life.weights) == 1]
-        return {column for years in (*times, *ages) for column, _ in years.weights}
+        return {column for time in (*times, ages) for years in time for column, _ in years.weights}
+
+    @cached_property
+    def premium_annuities(self) -> list[Inverse]:
+        inverses = (factor for factor in self.factors if isinstance(factor, Inverse))
+        return [inverse for inverse in inverses if inverse.lead.kind == Kind.ANNUITY and inverse.lead.start == NOW]
+
+    def free_copies(self) -> Iterator[int]:
+        return count(1 + max((f.copy for f in self.factors if isinstance(f, Inverse | Excess)), default=0))
 
     def anchors(self, life: Years) -> tuple[Anchor, ...]:
         return self.published.get(life, _UNPUBLISHED)
 
-    def horizon(self, domain: Domain, values: Iterable[PresentValue]) -> int:
-        """The last year of any contract that the present values look at."""
+    def horizon(self, domain: Domain, factors: Iterable[Factor]) -> int:
+        """The last year of any contract that the factors themselves look at."""
 
-        def latest(value: PresentValue) -> Iterator[float]:
-            for time in filter(None, (value.start, value.end)):
-                yield min(years.span(domain)[1] for years in time)
-            if is_for_life(value):
-                yield from (self.last_age + 1 - life.span(domain)[0] for life in value.status.lives)
+        def latest(factor: Factor) -> Iterator[float]:
+            if isinstance(factor, Accrued):
+                yield last_year(factor.until, domain)
+            elif isinstance(factor, PresentValue):
+                times = (time for time in (factor.start, factor.end) if time and time[0].per_year)
+                yield from (last_year(time, domain) for time in times)
+                if is_for_life(factor):
+                    yield from (self.last_age + 1 - life.span(domain)[0] for life in factor.status.lives)
 
-        return int(np.clip(max((year for value in set(values) for year in latest(value)), default=1), 1, OLDEST))
+        return int(np.clip(max((year for each in set(factors) for year in latest(each)), default=1), 1, OLDEST))
 
     def with_parts(self, parts: Iterable[Part], spreads: Mapping[Effect, float] | None = None) -> "Hypothesis":
         """New parts start at 0."""
@@ -136,7 +180,9 @@ class Hypothesis:
         return replace(self, terms=terms, effects={e: w for e, w in self.effects.items() if e not in parts}).tidied()
 
     def of_outputs(self, outputs: Collection[int]) -> "Hypothesis":
-        others = [term for term in self.terms if isinstance(term.place, Place) and term.place.output not in outputs]
+        """It keeps the terms of any other output that those are built on."""
+        used = self.reached_from(place for output in outputs for place in sides(output))
+        others = [term for term in self.terms if term.place not in used]
         return replace(self.without(others), noise={o: noise for o, noise in self.noise.items() if o in outputs})
 
     def is_needed(self, effect: Effect) -> bool:
@@ -146,14 +192,18 @@ class Hypothesis:
 
     def tidied(self) -> "Hypothesis":
         """With the effects that are needed, and without what nothing uses."""
-        used = {factor for term in self.terms if isinstance(term.place, Place) for factor in term.factors}
-        terms = {t: number for t, number in self.terms.items() if isinstance(t.place, Place) or t.place in used}
+        used = self.reached_from(term.place for term in self.terms if term.is_of_output)
+        terms = {term: number for term, number in self.terms.items() if term.place in used}
         homes = [None, *Hypothesis(terms).lives]
         usual = (Effect(life, (), shape) for life in homes for shape in Shape)
         effects = {effect: Weights.first(effect) for effect in usual if self.is_needed(effect)}
         effects |= {effect: weights for effect, weights in self.effects.items() if effect.life in homes}
         published = {life: anchors for life, anchors in self.published.items() if life in homes}
         return replace(self, terms=terms, effects=effects, published=published)
+
+
+def last_year(time: Time, domain: Domain) -> int:
+    return int(min(years.span(domain)[1] for years in time))
 
 
 def is_for_life(value: PresentValue) -> bool:

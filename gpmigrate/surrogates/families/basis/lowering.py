@@ -1,8 +1,9 @@
 """A hypothesis as nodes of the formula."""
 
 import math
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,41 +14,61 @@ from gpmigrate.formula.inputs import along
 from gpmigrate.formula.survival import ByYear, Commutation, Kind, SurvivalSum, Year
 from gpmigrate.mortality import AGES
 from gpmigrate.surrogates.families.basis import constants as c
-from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, functions
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, functions, last_year
 from gpmigrate.surrogates.families.basis.structure import (
+    EACH_YEAR,
+    YEAR_BEFORE,
+    Accrued,
     Context,
     Factor,
+    Home,
     Inverse,
     Place,
     PresentValue,
+    Reached,
+    Result,
+    Side,
     Term,
     Time,
     Years,
+    blended,
+    is_yearly,
+    sides,
 )
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axis
 
 
 class Lowering:
+    """A `step` is 0 or 1 for the anniversary before or after. A `year` is the one that an `Accrued` is adding."""
+
     def __init__(self, tariff: Tariff, hypothesis: Hypothesis) -> None:
         self._tariff, self._hypothesis = tariff, hypothesis
-        self._horizon = hypothesis.horizon(tariff.domain, hypothesis.present_values)
-        self._factor, self._commutation = cache(self._new_factor), cache(self._new_commutation)
+        self._horizon = hypothesis.horizon(tariff.domain, hypothesis.factors)
+        self._made, self._commutation = cache(self._new_factor), cache(self._new_commutation)
+        self._clock = next(filter(None, map(blended, hypothesis.clocks)), None)
 
     def output(self, output: int, per: Context | None = None) -> Node:
-        """With `per`, only the terms that have this factor, and without it."""
-        terms = self._terms(Place(output))
-        if per:
-            terms = {
-                Term.of(t.place, *(f for f in t.factors if f != per)): n for t, n in terms.items() if per in t.factors
-            }
-        loading = np.clip(self._sum(self._terms(Place(output, is_loading=True))), -c.LARGEST_LOADING, c.LARGEST_LOADING)
-        return as_node(self._sum(terms) * np.exp(loading))
+        """With `per`, only the value's terms that have this factor, and without it."""
+        if not per:
+            return as_node(self._factor(Result(output), 0))
+        terms = self._terms(Place(output)).items()
+        own = {Term.of(t.place, *(f for f in t.factors if f != per)): n for t, n in terms if per in t.factors}
+        return as_node(self._dated(partial(self._sum, own)) * self._loading(output))
 
-    def _terms(self, place: Place | Inverse) -> dict[Term, float]:
-        return {term: number for term, number in self._hypothesis.terms.items() if term.place == place}
+    def _loading(self, output: int) -> Any:
+        total = self._dated(partial(self._factor, Place(output, Side.LOADING)))
+        return np.exp(np.clip(total, -c.LARGEST_LOADING, c.LARGEST_LOADING))
 
-    def _sum(self, terms: dict[Term, float]) -> Any:
+    def _dated(self, at: Callable[[int], Any]) -> Any:
+        if not self._clock or at(0) == at(1):
+            return at(0)
+        return at(0) + self._clock.fraction(along(self._tariff, Axis(self._clock.weights))) * (at(1) - at(0))
+
+    def _terms(self, place: Home) -> dict[Term, float]:
+        return {term: self._hypothesis.terms[term] for term in self._hypothesis.by_place.get(place, ())}
+
+    def _sum(self, terms: dict[Term, float], step: int, year: int = 0) -> Any:
         """A factor that several terms share is taken out, as an actuary would write it."""
         factors = [factor for term in terms for factor in dict.fromkeys(term.factors)]
         if not factors:
@@ -59,19 +80,54 @@ class Lowering:
                 inside[Term(term.place, term.factors[:place] + term.factors[place + 1 :])] = number
             else:
                 others[term] = number
-        return self._factor(common) * self._sum(inside) + self._sum(others)
+        return self._factor(common, step, year) * self._sum(inside, step, year) + self._sum(others, step, year)
 
-    def _new_factor(self, factor: Factor) -> Any:
-        if isinstance(factor, Context):
-            return factor.of(along(self._tariff, factor.axis))
+    def _factor(self, factor: Factor, step: int, year: int = 0) -> Any:
+        return self._made(factor, step, year * is_yearly(factor))
+
+    def _new_factor(self, factor: Factor, step: int, year: int) -> Any:
+        match factor:
+            case Context():
+                return factor.of(along(self._tariff, factor.axis))
+            case PresentValue():
+                return self._present_value(factor, step, year)
+            case Reached():
+                return np.greater_equal(self._before(factor), factor.amount)
+            case Place():
+                return self._sum(self._terms(factor), step)
+            case Result(output):
+                value, adjustment, waiver, _ = (self._dated(partial(self._factor, place)) for place in sides(output))
+                return (value + adjustment * (1 + waiver)) * self._loading(output)
+            case Accrued():
+                return self._accrued(factor, step)
+
+        def total(step: int) -> Any:
+            return self._factor(factor.lead, step, year) + self._sum(self._terms(factor), step, year)
+
         if isinstance(factor, Inverse):
-            denominator = self._factor(factor.lead) + self._sum(self._terms(factor))
-            return np.where(denominator, 1 / denominator, 0.0)
-        return self._present_value(factor)
+            return np.where(denominator := self._dated(total), 1 / denominator, 0.0)
+        return np.maximum(factor.sign * (total(step) if factor.is_blended else self._dated(total)), 0.0)
 
-    def _present_value(self, value: PresentValue) -> Any:
-        start = self._year(value.start, Constant(0.0))
-        end = self._year(value.end, start)
+    def _before(self, reached: Reached) -> Node:
+        """The output without what this amount, or a larger one, brings about."""
+
+        def is_later(factor: Factor) -> bool:
+            return isinstance(factor, Reached) and factor.output == reached.output and factor >= reached
+
+        terms = {term: n for term, n in self._hypothesis.terms.items() if not any(map(is_later, term.factors))}
+        return Lowering(self._tariff, replace(self._hypothesis, terms=terms)).output(reached.output)
+
+    def _accrued(self, accrued: Accrued, step: int) -> Any:
+        until, total = self._year(accrued.until, Constant(0.0), step, 0) * 1.0, as_node(0)
+        interest = np.exp(self._dated(partial(self._factor, accrued.growth))) if accrued.growth else 1.0
+        for year in range(1, last_year(accrued.until, self._tariff.domain) + 1):
+            added = math.prod(self._factor(factor, 0, year) for factor in accrued.factors)
+            total = as_node(np.where(np.less(until, year), total, total * interest + added))
+        return total
+
+    def _present_value(self, value: PresentValue, step: int, year: int) -> Any:
+        start = self._year(value.start, Constant(0.0), step, year)
+        end = self._year(value.end, start, step, year)
         if value.kind == Kind.YEARS:
             return (end - start) * 1.0
         total: Any = Constant(0.0)
@@ -81,13 +137,13 @@ class Lowering:
         return total
 
     def _years(self, years: Years) -> Node:
-        return as_node(along(self._tariff, Axis(years.weights)) + years.offset)
+        return as_node(years.whole(along(self._tariff, Axis(years.weights))))
 
-    def _year(self, time: Time, earliest: Node) -> Year:
-        number: Any = self._years(time[0]) if time else Constant(float(self._horizon))
-        for years in time[1:]:
-            number = np.minimum(number, self._years(years))
-        return Year(number, earliest, self._horizon)
+    def _year(self, time: Time, earliest: Node, step: int, year: int) -> Year:
+        if time in (EACH_YEAR, YEAR_BEFORE):
+            return Year(as_node(year + time[0].offset), earliest, self._horizon)
+        each = [self._years(years) + step * years.is_blended for years in time]
+        return Year(reduce(np.minimum, each) if each else as_node(self._horizon), earliest, self._horizon)
 
     def _new_commutation(self, lives: tuple[Years, ...]) -> Commutation:
         return Commutation(self._path(None), tuple(map(self._path, lives)), self._horizon + 1)

@@ -12,23 +12,53 @@ from gpmigrate.formula.survival import Kind
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.solver import Linearised
-from gpmigrate.surrogates.families.basis.structure import NOW, Context, Effect, Factor, Inverse, Part, Shape, Term, Time
+from gpmigrate.surrogates.families.basis.structure import (
+    NOW,
+    Accrued,
+    Context,
+    Effect,
+    Excess,
+    Factor,
+    Form,
+    Inverse,
+    Part,
+    PresentValue,
+    Reached,
+    Shape,
+    Term,
+    Time,
+)
 
 Roles = dict[Hashable, float]
 _RISING = (Kind.RISING_ANNUITY, Kind.RISING_COVER)
 
 
 def _time_roles(time: Time) -> Roles:
-    parts = sum(len(years.weights) + bool(years.offset) for years in time) + max(len(time) - 1, 0)
+    parts = sum((len(years.weights) if years.per_year == 1 else 1) + bool(years.offset) for years in time) + max(
+        len(time) - 1, 0
+    )
     return {} if time == NOW else {("time", time): c.TIME + c.TIME_PART * max(parts - 1, 0)}
 
 
 @lru_cache(maxsize=100_000)
 def factor_roles(factor: Factor) -> Roles:
-    if isinstance(factor, Inverse):
-        return factor_roles(factor.lead) | {factor: c.DENOMINATOR}
+    if isinstance(factor, Inverse | Excess):
+        return factor_roles(factor.lead) | {factor: c.DENOMINATOR if isinstance(factor, Inverse) else c.BEND}
+    if isinstance(factor, Accrued):
+        roles = {role: price for part in factor.factors for role, price in factor_roles(part).items()}
+        return (
+            roles
+            | _time_roles(factor.until)
+            | {factor: c.ACCRUAL}
+            | ({factor.growth: c.GROWING} if factor.growth else {})
+        )
     if isinstance(factor, Context):
-        return {factor.axis: c.COMPARISON if factor.axis.is_comparison else c.CONTEXT}
+        is_condition = factor.axis.is_condition and factor.form == Form.EQUALS
+        return {factor.axis: c.CONDITION if is_condition else c.COMPARISON if factor.axis.is_comparison else c.CONTEXT}
+    if not isinstance(factor, PresentValue):
+        return {factor: c.CONDITION if isinstance(factor, Reached) else c.CONTEXT}
+    if factor.is_yearly:
+        return {factor: c.VALUE}
     kind, status, start, end = factor
     roles = _time_roles(end) | _time_roles(start) | {("life", life): c.LIFE for life in status.lives}
     roles |= {("start", start): c.START} if start != NOW else {}

@@ -11,6 +11,7 @@ from gpmigrate.arrays import Floats, Ints, distinct, row_keys, spread_evenly
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.samples import Sample
+from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axes
 
 
@@ -39,8 +40,11 @@ class Problem(NamedTuple):
             size = sizes(axes, sample, sample.rows.levels, sample.y)
             rows = places(levels, sample.rows.levels)
             targets[:, output, rows] = sample.y, size, floor, sample.units, np.ones(len(rows))
-        policies = Policies(axes.tariff, levels, device)
-        return Problem(policies, Targets(*policies.tensor(targets)))
+        return Problem.at(axes.tariff, levels, Targets(*torch.as_tensor(targets, device=device)))
+
+    @staticmethod
+    def at(tariff: Tariff, levels: Ints, targets: Targets) -> "Problem":
+        return Problem(Policies(tariff, levels, targets.y.device, targets.y), targets)
 
     def take(self, rows: Ints) -> "Problem":
         index = self.policies.tensor(rows, np.int64)

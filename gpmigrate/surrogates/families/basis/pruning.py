@@ -42,7 +42,7 @@ def pruned(fit: Linearised, rate: float, outputs: Collection[int], reach: float)
     for _ in range(2):  # a part may lose its worth, or the sole claim to a role, only once others have gone
         worths = {part: worth(part) for part in places}
         for part in sorted((part for part in places if worths[part] < 0), key=worths.__getitem__):
-            is_last = isinstance(part, Term) and part.is_value
+            is_last = isinstance(part, Term) and part.is_value and part.place.output in hypothesis.noise
             is_last = is_last and sum(t.place == part[0] and t not in dropped for t in hypothesis.terms) == 1
             if is_last or worth(part) >= 0:
                 continue
@@ -52,7 +52,7 @@ def pruned(fit: Linearised, rate: float, outputs: Collection[int], reach: float)
             evaluation = fit.circuit.evaluate(trial := fit.moved(fit.problem.policies.tensor(moved - first)))
             # The linearisation does not reach far: the table's level can seem to stand in for a whole term.
             allowed = torch.maximum(c.SAFE_MISFIT * fit.deviation, reach * fit.size)
-            if (fit.errors_of(evaluation) / allowed).square().mean() < 1 and evaluation.is_clear_of_poles:
+            if (fit.errors_of(evaluation) / allowed).square().mean() < 1 and evaluation.values.is_clear_of_poles:
                 w, parameters = moved, trial
                 root -= (root @ directions) @ directions.T
                 dropped.append(part)

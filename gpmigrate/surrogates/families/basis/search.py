@@ -69,7 +69,8 @@ class Line:
         effort = self._setting.effort
         if self.is_hopeless or seconds_left() < 0 or (self.misfit > c.CLOSE and not effort.is_left):
             return False
-        effort.spent += self.misfit > c.CLOSE
+        is_promising = self.misfit < c.NEAR_MISS and self.hypothesis.clocks
+        effort.spent += (self.misfit > c.CLOSE) * (c.RUNNING_EFFORT if is_promising else 1)
         return True
 
     def thin(self, rate: float, outputs: Collection[int]) -> None:
@@ -165,11 +166,11 @@ class Line:
 def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketch]) -> Line:
     """The known hypothesis with one more output. The best few sketches are fitted, and followed in order of merit."""
     lines = []
-    for misfit, terms in sketches[: c.RACERS]:
+    for misfit, terms, inner in sketches[: c.RACERS]:
         if misfit <= c.RACE_RANGE * sketches[0].misfit:
             first = min(misfit**0.5, 1.0)
             noise = {other: max(level, c.REHEAT * first) for other, level in known.noise.items()} | {output: first}
-            lines.append(Line(setting, replace(furnished(known, terms, setting.vocabulary), noise=noise)))
+            lines.append(Line(setting, replace(furnished(known, terms, inner, setting.vocabulary), noise=noise)))
             _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, lines[-1].misfit)
             if lines[-1].misfit < c.NEAR_MISS**2:
                 break

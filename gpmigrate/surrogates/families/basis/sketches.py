@@ -1,7 +1,7 @@
 """First guesses at an output: the textbook's net formulas, on every way of casting the inputs in their roles."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from gpmigrate.formula.survival import Kind
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.circuit import Circuit
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.novelties import accruals, benefits_until, hidden_reserves
 from gpmigrate.surrogates.families.basis.problem import Problem
 from gpmigrate.surrogates.families.basis.structure import (
     FOR_LIFE,
@@ -23,12 +24,13 @@ from gpmigrate.surrogates.families.basis.structure import (
     Inverse,
     Place,
     PresentValue,
+    Result,
     Status,
     Term,
     Time,
     Years,
 )
-from gpmigrate.surrogates.families.basis.survival import Commutation, Paths, padded, products, reciprocal
+from gpmigrate.surrogates.families.basis.survival import Paths, padded, products
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary, statuses
 
 _YEAR_ONE: Time = (Years((), 1),)
@@ -38,6 +40,12 @@ _Formula = tuple[tuple[Factor, ...], ...]  # a product, less a second one if the
 class Sketch(NamedTuple):
     misfit: float  # the mean square in the logarithm, times the prices of what is unusual about it
     terms: dict[Term, float]
+    inner: dict[Term, float]  # inside their new factors
+
+
+def _shares_inputs(one: Time, other: Time) -> bool:
+    """Whether they are the same time, give or take some months."""
+    return bool(other) and set(dict(other[0].weights)) <= set(dict(one[0].weights))
 
 
 class Sketcher:
@@ -57,6 +65,12 @@ class Sketcher:
         self._shares = [share for share in shares if powers[share] > c.LEAST_POWER]
         self._unit = policies.product(amounts[-1:]).clamp(min=1e-3)
         self._y = y / policies.product(self._shares)
+        self._inner: dict[Term, float] = {}  # the terms inside new factors
+        # A sum that is always paid would hide the shape of its bonuses.
+        self._is_on_top = bool(
+            known.lives and amounts and (y / self._unit >= 1).all() and (y / self._unit < c.MOST_WITH_BONUSES).all()
+        )
+        self._y = self._y - self._unit * self._is_on_top
         self._floor = c.ZERO_FLOOR if y.min() * y.max() <= 0 or (y.abs() < c.NEAR_ZERO * size).any() else 1e-4
         # Groups, ratings and birth years move every formula. A time that did so too would flatter one that omits it.
         times = {
@@ -77,6 +91,8 @@ class Sketcher:
         times, amount = self._vocabulary.plain_times(lives), self._amount
         for end in [*times, FOR_LIFE]:
             earlier = [time for time in times if time != end and self._is_before(time, end)]
+            clocks = [time for time in self._vocabulary.clocks(earlier, self._output) if self._is_before(time, end)]
+            yield from ((product,) for product in self._built_on_others(status, end, clocks))
             value = {kind: PresentValue(kind, status, NOW, end) for kind in Kind}
             if end:
                 saved = value[Kind.ANNUITY], Inverse(value[Kind.ENDOWMENT], self._output)
@@ -85,12 +101,26 @@ class Sketcher:
                     yield (deposit, *saved), (insured, value[Kind.COVER], saved[1])
             for kind in [Kind.ANNUITY, Kind.COVER, *([Kind.INSURANCE, Kind.ENDOWMENT, Kind.DEFERRED] if end else [])]:
                 benefit = value[kind]
-                for start in [NOW, *earlier]:
+                for start in [NOW, *clocks]:
                     yield ((*amount, benefit._replace(start=start)),)
                 for paying in [*earlier, end] if kind != Kind.ANNUITY else ():
                     if self._policies.time(paying).min() > 0:
                         for payers in dict.fromkeys([status, Status(status.lives)]):
-                            yield from self._priced(benefit, PresentValue(Kind.ANNUITY, payers, NOW, paying), earlier)
+                            yield from self._priced(benefit, PresentValue(Kind.ANNUITY, payers, NOW, paying), clocks)
+
+    def _built_on_others(self, status: Status, end: Time, clocks: list[Time]) -> Iterator[tuple[Factor, ...]]:
+        """What another output buys as a single premium, and bonuses on the reserve."""
+        known = self._known
+        if not any(value.end == end and value.status == status for value in known.present_values) and end:
+            return
+        for now, kind in product(known.clocks, benefits_until(end)):
+            for other in (other for other in known.noise if known.of_outputs([other]).clocks):
+                yield Result(other), Inverse(PresentValue(kind, status, now, end), self._output)
+        for reserve, terms in hidden_reserves(known, self._output).items():
+            if reserve.lead[1::2] == (status, end):
+                self._inner |= terms
+                untils = [*clocks, *[end] * bool(end)]
+                yield from ((*self._amount, each) for each in accruals(reserve, untils, [None], is_thorough=False))
 
     def _priced(self, benefit: PresentValue, annuity: PresentValue, times: list[Time]) -> Iterator[_Formula]:
         """The premium and its reserves. A preliminary term reserve takes the premium of a year later."""
@@ -99,29 +129,22 @@ class Sketcher:
             premium: tuple[Factor, ...] = (*self._amount, benefit._replace(start=start), per_year)
             if start == NOW:
                 yield (premium,)
-            for now in (time for time in times if time != annuity.end):
+                yield ((*self._amount, annuity, Inverse(benefit, self._output)),)
+            for now in (time for time in times if not _shares_inputs(time, annuity.end)):
                 yield (*self._amount, benefit._replace(start=now)), (*premium, annuity._replace(start=now))
 
     def _values(self, formulas: list[_Formula]) -> Tensor:
         """As [basis, formula, policy]: on the basis as it is known, and then with each nudge."""
         policies, circuit = self._policies, Circuit(self._known, self._policies)
-        used = Hypothesis({Term(Place(0), side): 0.0 for formula in formulas for side in formula})
-        contexts = [factor for factor in used.factors if isinstance(factor, Context)]
-        inverses = [factor for factor in used.factors if isinstance(factor, Inverse)]
-        factors: list[Factor] = [*contexts, *used.present_values, *inverses]
+        factors = list(dict.fromkeys(factor for formula in formulas for side in formula for factor in side))
         number = {factor: place for place, factor in enumerate(factors, 2)}
         sides = [[*([number[factor] for factor in side] for side in formula), [1]][:2] for formula in formulas]
         plus, minus = (policies.tensor(padded(picks), np.int64) for picks in zip(*sides, strict=True))
-        leads = policies.tensor([number[inverse.lead] for inverse in inverses], np.int64)
-        fixed = torch.stack([policies.ones, 0 * policies.ones, *map(policies.context, contexts)])
-        log_rates, force = circuit.paths_for(circuit.parameters(self._known), used.present_values)
-        values = []
+        worth, values = circuit.values_for(circuit.parameters(self._known), factors, self._inner), []
         for more_force, times, more_deaths in ((0.0, 1.0, 0.0), *c.NUDGES):
-            rates = {life: (q.exp() * times + more_deaths).log() for life, q in log_rates.items()}
-            table = torch.cat(
-                [fixed, Commutation(policies, Paths(rates, force + more_force)).values(used.present_values)]
-            )
-            table = torch.cat([table, reciprocal(table[leads])])
+            rates = {life: (q.exp() * times + more_deaths).log() for life, q in worth.paths.log_rates.items()}
+            nudged = worth.on(Paths(rates, worth.paths.force + more_force)).dated(factors)
+            table = torch.cat([policies.ones[None], 0 * policies.ones[None], nudged])
             values.append(products(table, plus) - products(table, minus))
         return torch.stack(values)
 
@@ -147,7 +170,11 @@ class Sketcher:
         splits: list[list[tuple[Context, ...]]] = [[()]]
         for axis, cases in self._vocabulary.groups.items():
             fewest = min(float(self._policies.context(case).sum()) for case in cases)
-            if axis not in self._vocabulary.frequencies and len(cases) <= c.FEW_GROUPS and fewest >= c.LEAST_CASE:
+            if (
+                axis not in [*self._vocabulary.frequencies, *self._vocabulary.generations]
+                and len(cases) <= c.FEW_GROUPS
+                and fewest >= c.LEAST_CASE
+            ):
                 splits.append([(case,) for case in cases])
         return splits
 
@@ -167,9 +194,12 @@ class Sketcher:
                     )
                     for side, sign in zip(formulas[number], (1, -1), strict=False):
                         terms[Term.of(Place(self._output), *side, *self._shares, *case)] = sign * scale
+                terms |= {Term(Place(self._output), self._amount): 1.0} if self._is_on_top else {}
+                used = Hypothesis({**self._inner, **terms}).reached_from([Place(self._output)])
+                inner = {term: number for term, number in self._inner.items() if term.place in used}
                 misfit = sum(float(misfits[rank]) for misfits, _ in ranked) / len(self._policies)
                 if len(cases) == 1 or len(set(chosen)) > 1:
-                    yield Sketch(misfit * price * (c.CASES_PRICE if len(cases) > 1 else 1), terms)
+                    yield Sketch(misfit * price * (c.CASES_PRICE if len(cases) > 1 else 1), terms, inner)
 
     def ranked(self) -> list[Sketch]:
         ages = self._vocabulary.ages

@@ -47,8 +47,8 @@ class Linearised:
         self.deviation = ((noise * self.size) ** 2 + self.floor).sqrt()
 
         evaluation = circuit.evaluate(self.parameters, with_slopes=True)
-        self.slopes, self.denominators = circuit.slopes(evaluation), evaluation.denominators
-        jacobian = self.stacked(circuit.jacobian(evaluation, self.slopes))
+        self.slopes = circuit.slopes(evaluation)
+        jacobian = self.stacked(circuit.jacobian(self.slopes))
         spreads = [np.full(len(own.values), own.spread) for own in hypothesis.effects.values()]
         self.spreads = torch.cat([self.term_spreads(jacobian[:, :terms]), tensor(np.concatenate(spreads))])
         design = jacobian.mul_(self.spreads).div_(self.deviation[:, None])
@@ -174,7 +174,7 @@ class Linearised:
             evaluation = self.circuit.evaluate(parameters := self.moved(step))
             residuals = self._residuals(errors := self.errors_of(evaluation), parameters)
             gain = (before - float(residuals @ residuals)) / 2
-            if not (gain > found and evaluation.is_clear_of_poles):
+            if not (gain > found and evaluation.values.is_clear_of_poles):
                 break
             best, found = (parameters, errors) if gain > 0 else best, gain
             if gain > c.FULL_STEP * foretold:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gpmigrate.surrogates.families.basis import structure as s
 from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis, Weights
 from gpmigrate.tariff.axes import Axis
 
-_PARTS = (s.Years, s.Status, s.PresentValue, s.Context, s.Inverse, s.Place, s.Term, s.Effect)
+_PARTS = (s.Years, s.Status, *get_args(s.Factor), s.Term, s.Effect, s.Side)
 _TYPES: dict[str, Any] = {
     kind.__name__: kind for kind in (*_PARTS, Kind, s.Rule, s.Form, s.Shape, Weights, Anchor, LifeTable, Hypothesis)
 }

@@ -1,11 +1,14 @@
 """The parts that a tariff on one basis is made of. They are plain values, and hold no fitted number.
 
-    output = exp(Σ loading terms) · Σ value terms,    term = coefficient · Π factors
+    output = exp(loading) · (value + adjustment · (1 + waiver))
 
-A factor is a context (an amount, a frequency, a group), a present value, or one over a sum of further terms.
-Present values rest on the basis: each life's log q and the force of interest, which are sums of effects.
+Each of the four is a sum of terms, and a term is a coefficient times some factors.
+A factor is a context (an amount, a frequency, a group), a present value, or a function of a further sum of terms: one
+over it, its excess over 0, or what it adds up to over the years. Adjustments may read the value, which so is a hidden
+reserve. Present values rest on the basis: each life's log q and the force of interest, which are sums of effects.
 """
 
+from collections.abc import Iterator
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,24 +21,38 @@ from gpmigrate.tariff.axes import Axis, Weights
 
 
 class Years(NamedTuple):
-    """A signed sum of inputs, plus a constant: an age, or a time since the start of the contract."""
+    """A weighted sum of inputs, plus a constant: an age, or a time since the start of the contract.
+
+    A sum in months is rounded down to years. A value at that time may be `blended` with the one a year later.
+    """
 
     weights: Weights = ()
     offset: int = 0
+    per_year: int = 1
+    is_blended: bool = False
 
     def plus(self, other: "Years", sign: int = 1) -> "Years":
-        weights = dict(self.weights)
+        per_year = max(self.per_year, other.per_year)
+        weights = {column: weight * per_year // self.per_year for column, weight in self.weights}
         for column, weight in other.weights:
-            weights[column] = weights.get(column, 0) + sign * weight
-        return Years(tuple(sorted(pair for pair in weights.items() if pair[1])), self.offset + sign * other.offset)
+            weights[column] = weights.get(column, 0) + sign * weight * per_year // other.per_year
+        kept = tuple(sorted(pair for pair in weights.items() if pair[1]))
+        return Years(kept, self.offset + sign * other.offset, per_year)
 
     @property
     def is_plain(self) -> bool:
-        return all(abs(weight) == 1 for _, weight in self.weights)
+        return self.per_year == 1 and all(abs(weight) == 1 for _, weight in self.weights)
 
     def span(self, domain: Domain) -> tuple[float, float]:
         least, greatest = _span(domain, self.weights)
-        return least + self.offset, greatest + self.offset
+        return self.whole(least), self.whole(greatest) + self.is_blended
+
+    def whole(self, total: Any) -> Any:
+        """`total` is the weighted sum, as an array or as a node."""
+        return (total if self.per_year == 1 else np.floor(total / self.per_year)) + self.offset
+
+    def fraction(self, total: Any) -> Any:
+        return total / self.per_year - np.floor(total / self.per_year)
 
 
 @lru_cache(maxsize=10_000)
@@ -46,6 +63,18 @@ def _span(domain: Domain, weights: Weights) -> tuple[float, float]:
 Time = tuple[Years, ...]  # the earliest of these
 NOW: Time = (Years(),)
 FOR_LIFE: Time = ()
+# Inside an `Accrued`, the year that is being added, and the one before it. They read no input, unlike any real time.
+EACH_YEAR: Time = (Years(per_year=0),)
+YEAR_BEFORE: Time = (Years(offset=-1, per_year=0),)
+
+
+def is_running(time: Time) -> bool:
+    """Whether it is no fixed year of the contract."""
+    return time in (EACH_YEAR, YEAR_BEFORE) or any(years.weights for years in time)
+
+
+def blended(time: Time) -> Years | None:
+    return next((years for years in time if years.is_blended), None)
 
 
 class Rule(StrEnum):
@@ -75,6 +104,10 @@ class PresentValue(NamedTuple):
     status: Status
     start: Time
     end: Time
+
+    @property
+    def is_yearly(self) -> bool:
+        return self.start in (EACH_YEAR, YEAR_BEFORE)
 
 
 class Form(StrEnum):
@@ -113,33 +146,101 @@ class Context(NamedTuple):
         return (self.of(values) - ends.mean()) / (np.ptp(ends) / 2 or 1.0)
 
 
+class Reached(NamedTuple):
+    """1 where an output, as it would be without this, is at least the `amount`: a rebate on the sum that is bought."""
+
+    amount: float
+    output: int
+
+
+class Side(StrEnum):
+    VALUE = "value"
+    ADJUSTMENT = "adjustment"
+    WAIVER = "waiver"
+    LOADING = "loading"
+    GROWTH = "growth"  # the force of interest on what has accrued
+
+
+class Place(NamedTuple):
+    """As a factor, the sum of its terms."""
+
+    output: int
+    side: Side = Side.VALUE
+
+
+class Result(NamedTuple):
+    """Another output."""
+
+    output: int
+
+
 class Inverse(NamedTuple):
     """One over the `lead` plus the terms that have this as their place. Other outputs than its own may use it."""
 
     lead: PresentValue
     output: int
+    copy: int = 0  # tells apart those with one lead
 
 
-class Place(NamedTuple):
+class Excess(NamedTuple):
+    """max(0, sign · (lead + the terms that have this as their place)). Floors, caps and maxima are made of it."""
+
+    lead: "Factor"
+    sign: int
     output: int
-    is_loading: bool = False
+    copy: int
+    is_blended: bool = False  # it is taken at the anniversaries, and interpolated afterwards
 
 
-Factor = Context | PresentValue | Inverse
+class Accrued(NamedTuple):
+    """The sum of a product over the years from 1 `until` a time, with interest if it has a `growth`."""
+
+    factors: tuple["Factor", ...]
+    until: Time
+    growth: Place | None
+
+
+Factor = Context | PresentValue | Reached | Place | Result | Inverse | Excess | Accrued
+Home = Place | Inverse | Excess
 spelt = lru_cache(maxsize=100_000)(repr)  # an order among parts of different types
 
 
+def sides(output: int) -> list[Place]:
+    return [Place(output, side) for side in (Side.VALUE, Side.ADJUSTMENT, Side.WAIVER, Side.LOADING)]
+
+
+def inside(factor: Factor) -> Iterator[Factor]:
+    """What a factor is made of, apart from the terms whose place it is."""
+    if isinstance(factor, Inverse | Excess):
+        yield factor.lead
+    elif isinstance(factor, Result):
+        yield from sides(factor.output)
+    elif isinstance(factor, Accrued):
+        yield from (*factor.factors, *[factor.growth] * (factor.growth is not None))  # type: ignore[misc]
+
+
+def is_yearly(factor: Factor) -> bool:
+    """Whether it has a meaning only inside an `Accrued`."""
+    if isinstance(factor, Inverse | Excess):
+        return is_yearly(factor.lead)
+    return isinstance(factor, PresentValue) and factor.is_yearly
+
+
 class Term(NamedTuple):
-    place: Place | Inverse
+    place: Home
     factors: tuple[Factor, ...] = ()
 
     @staticmethod
-    def of(place: Place | Inverse, *factors: Factor) -> "Term":
+    def of(place: Home, *factors: Factor) -> "Term":
         return Term(place, tuple(sorted(factors, key=spelt)))
 
     @property
     def is_value(self) -> bool:
         return self.place == Place(self.place.output)
+
+    @property
+    def is_of_output(self) -> bool:
+        return self.place in sides(self.place.output)
 
     @property
     def contexts(self) -> list[Context]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from gpmigrate.arrays import Ints
 from gpmigrate.formula.survival import CERTAIN, LEAST_LOG, SUMMED, present_value
 from gpmigrate.mortality import OLDEST
-from gpmigrate.surrogates.families.basis.structure import Context, PresentValue, Time, Years
+from gpmigrate.surrogates.families.basis.structure import Context, PresentValue, Time, Years, blended
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axis
 
@@ -18,8 +18,9 @@ from gpmigrate.tariff.axes import Axis
 class Policies:
     """Fixed policies, with whatever has been worked out from their inputs alone."""
 
-    def __init__(self, tariff: Tariff, levels: Ints, device: torch.device) -> None:
+    def __init__(self, tariff: Tariff, levels: Ints, device: torch.device, answers: Tensor | None = None) -> None:
         self.tariff, self.levels, self.device = tariff, levels, device
+        self.answers = answers  # [output, policy], for `Reached`
         self.ones = self.tensor(np.ones(len(levels)))
         self._contexts: dict[tuple[Context, bool], Tensor] = {}
         self._times: dict[Time, Tensor] = {}
@@ -27,8 +28,9 @@ class Policies:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def take(self, rows: Ints | slice) -> "Policies":
-        return Policies(self.tariff, self.levels[rows], self.device)
+    def take(self, rows: Ints) -> "Policies":
+        answers = None if self.answers is None else self.answers[:, self.tensor(rows, np.int64)]
+        return Policies(self.tariff, self.levels[rows], self.device, answers)
 
     def tensor(self, array: Any, dtype: type = np.float64) -> Tensor:
         return torch.as_tensor(np.array(array, dtype=dtype, order="C"), device=self.device)
@@ -48,10 +50,13 @@ class Policies:
 
     def time(self, time: Time) -> Tensor:
         if time not in self._times:
-            years = [Axis(part.weights).values(self.tariff, self.levels) + part.offset for part in time]
+            years = [part.whole(Axis(part.weights).values(self.tariff, self.levels)) for part in time]
             earliest = np.min([np.full(len(self), OLDEST), *years], axis=0)
             self._times[time] = self.tensor(earliest.clip(min=0), np.int64)
         return self._times[time]
+
+    def fraction(self, years: Years) -> Tensor:
+        return self.tensor(years.fraction(Axis(years.weights).values(self.tariff, self.levels)))
 
     def ages(self, life: Years, years: int) -> Tensor:
         return (self.time((life,))[:, None] + torch.arange(years, device=self.device)).clamp_(max=OLDEST)
@@ -96,9 +101,18 @@ class Commutation:
         return torch.cat(parts, dim=1).T[self._policies.tensor(order, np.int64)]
 
     def _alike(self, values: list[PresentValue]) -> Tensor:
-        (kind, status, start, _), time, horizon = values[0], self._policies.time, self._force.shape[1] - 1
-        first = time(start)[:, None].clamp(max=horizon)
-        last = torch.stack([time(value.end) for value in values], dim=1).clamp(max=horizon).maximum(first)
+        time = self._policies.time
+        first, last = time(values[0].start)[:, None], torch.stack([time(value.end) for value in values], dim=1)
+        now = self.between(values[0], first, last)
+        if not (clock := blended(values[0].start)):
+            return now
+        return now.lerp(self.between(values[0], first + 1, last), self._policies.fraction(clock)[:, None])
+
+    def between(self, value: PresentValue, first: Tensor, last: Tensor) -> Tensor:
+        """That kind of value for other years, which are [policy, ...]."""
+        (kind, status, *_), horizon = value, self._force.shape[1] - 1
+        first = first.clamp(max=horizon)
+        last = last.clamp(max=horizon).maximum(first)
 
         def joint(lives: tuple[Years, ...]) -> Tensor:
             value: Tensor = present_value(kind, lambda name, at: self._column(lives, name).gather(1, at), first, last)

@@ -23,6 +23,7 @@ from gpmigrate.surrogates.families.basis.structure import (
     Years,
     spelt,
 )
+from gpmigrate.surrogates.findings import Findings
 from gpmigrate.tariff.axes import Axes, Axis, is_frequency
 
 _CERTAIN = (Kind.YEARS, Kind.ENDOWMENT, Kind.ANNUITY)
@@ -39,20 +40,26 @@ def _unique(times: Iterable[Time]) -> list[Time]:
 
 
 class Vocabulary:
-    """`steps` are the jumps and kinks along amounts that the survey has found."""
+    """The `findings` are each output's."""
 
-    def __init__(self, axes: Axes, steps: Iterable[Axis] = ()) -> None:
-        self.tariff, self.domain = axes.tariff, axes.tariff.domain
-        single = [Years(((column, 1),)) for column in axes.counts]
+    def __init__(self, axes: Axes, findings: Sequence[Findings] = ()) -> None:
+        self.tariff, self.domain, self._findings = axes.tariff, axes.tariff.domain, findings
+        steps = [axis for own in findings for axis in (*own.jumps, *own.kinks)]
+        self.generations = sorted({axis for own in findings for axis in own.switches})
+        switching = {axis.weights[0][0] for axis in self.generations}
+        single = [Years(((column, 1),)) for column in axes.counts if column not in switching]
+        self._months = self._month_inputs(axes)
         self.dates = [years for years in single if years.span(self.domain)[0] > OLDEST][: c.MOST_PARTNERS]
         differences = (late.plus(early, -1) for late, early in permutations(self.dates, 2))
         self.counts = sorted(filter(self._is_time, [*single, *differences]), key=self.oddity)[: c.MOST_COUNTS]
         self.ages = list(filter(self._is_age, self.counts))
         self.amounts = [Context(Axis(((column, 1),))) for column in axes.amounts]
         self.frequencies = [axis for axis in axes.inputs if is_frequency(self.domain.inputs[axis.weights[0][0]])]
-        self.groups: dict[Axis, list[Context]] = {}
+        self.groups = {axis: [Context(axis, Form.EQUALS, case) for case in (0.0, 1.0)] for axis in self.generations}
         self.numbers: list[Context] = []
         for axis, column in zip(axes.inputs, axes.varying, strict=True):
+            if column in switching:
+                continue
             spec = self.domain.inputs[column]
             if spec.size <= (c.FEW_WORDS if spec.is_text else c.FEW_LEVELS):
                 values = spec.numbers(np.arange(spec.size)).tolist()
@@ -61,6 +68,37 @@ class Vocabulary:
                 self.numbers.append(Context(axis))
         self._others = [Context(axis) for axis in dict.fromkeys([*steps, *axes.hints])]
         self._comparisons = [Context(axis) for axis in axes.comparisons][: c.MOST_COUNTS**2]
+
+    def _month_inputs(self, axes: Axes) -> list[tuple[int, bool]]:
+        """Each with whether it counts from the start of the contract, and not from the last anniversary."""
+        spans = {c: self.domain.span({c: 1}) for c in axes.varying if self.domain.inputs[c].stride == 1}
+        spans = {column: span for column, span in spans.items() if not self.domain.inputs[column].listed}
+        within = [(column, False) for column, span in spans.items() if span == (0, c.MONTHS - 1)]
+        longest = c.MONTHS * OLDEST
+        return within + [(i, True) for i, (low, high) in spans.items() if low <= c.MONTHS and OLDEST < high <= longest]
+
+    def clocks(self, times: Sequence[Time], output: int) -> list[Time]:
+        """When an output may be valued: at one of those times, or else by the first input in months that it feels."""
+        ignored = self._findings[output].ignored if self._findings else []
+        for column, is_from_start in (each for each in self._months if each[0] not in ignored):
+            months = Years(((column, 1),), per_year=c.MONTHS)
+            if is_from_start:
+                return [(months._replace(is_blended=True),), (months,), *times]
+            whole = [years for (years,) in times if column not in dict(years.weights)]
+            return [*((years.plus(months)._replace(is_blended=True),) for years in [*whole, Years()]), *times]
+        return list(times)
+
+    def conditions(self, hypothesis: Hypothesis) -> list[Context]:
+        """That a contract has, or has not, reached some year, some age, or some year before an end."""
+        ends = {years for value in hypothesis.present_values for years in value.end if years.weights}
+        found = []
+        for now in (years for clock in hypothesis.clocks for years in clock):
+            for since in [now, *map(now.plus, hypothesis.lives), *(now.plus(end, -1) for end in sorted(ends))]:
+                least, greatest = (
+                    int(end) - since.offset for end in since._replace(is_blended=False).span(self.domain)
+                )
+                found += [Axis(since.weights, threshold=since.per_year * (n + 1)) for n in range(least, greatest)]
+        return [Context(axis, Form.EQUALS, case) for axis in dict.fromkeys(found) for case in (0.0, 1.0)]
 
     def span(self, context: Context) -> tuple[float, float]:
         return Years(context.axis.weights).span(self.domain)
@@ -108,7 +146,8 @@ class Vocabulary:
         """Those on the roles found so far, and those with one more time, start or life."""
         values, lives = hypothesis.present_values, hypothesis.lives
         starts = _unique([NOW, *(value.start for value in values)])
-        known, plain = _unique([FOR_LIFE, *(value.end for value in values), *starts[1:]]), self.plain_times(lives)
+        whole = [start for start in starts[1:] if start[0].per_year == 1]
+        known, plain = _unique([FOR_LIFE, *(value.end for value in values), *whole]), self.plain_times(lives)
         own = [*statuses(lives), *(Status(pair, Rule.REVERSION) for pair in permutations(lives, 2))]
         ends = _unique([*known, *plain, *self._near_times(lives, known)])
         groups = [(status, start, ends) for status in [*own, Status()] for start in starts]
@@ -137,6 +176,9 @@ class Vocabulary:
         found = [*self.amounts, *(Context(axis, form) for axis in self.frequencies for form in forms), *self._others]
         own = (factor for factor in hypothesis.factors if isinstance(factor, Context))
         groups, numbers = self.free(hypothesis)
+        terms = {years for value in hypothesis.present_values for years in value.end if not years.offset}
+        terms = {years for years in terms if hypothesis.clocks and years.span(self.domain)[0] > 0}
+        found += [Context(Axis(years.weights), Form.RECIPROCAL) for years in sorted(terms)]
         return list(dict.fromkeys([*found, *groups, *numbers, *self._comparisons * is_last_resort, *own]))
 
     def effects(self, hypothesis: Hypothesis, depth: int) -> list[Effect]:

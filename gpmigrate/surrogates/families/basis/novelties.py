@@ -1,0 +1,128 @@
+"""New factors that are made of a hypothesis's own values: where they may bend, and what may accrue on them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from torch import Tensor
+
+from gpmigrate.formula.survival import Kind
+from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.solver import Linearised
+from gpmigrate.surrogates.families.basis.structure import (
+    EACH_YEAR,
+    FOR_LIFE,
+    NOW,
+    YEAR_BEFORE,
+    Accrued,
+    Excess,
+    Factor,
+    Inverse,
+    Place,
+    PresentValue,
+    Reached,
+    Side,
+    Term,
+    Time,
+    blended,
+    is_running,
+    is_yearly,
+)
+from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
+
+Inner = dict[Term, float]  # the terms inside new factors, with their first coefficients
+
+
+def benefits_until(end: Time) -> list[Kind]:
+    return [Kind.COVER, *[Kind.INSURANCE] * bool(end)]
+
+
+def hidden_reserves(hypothesis: Hypothesis, output: int) -> dict[Excess, Inner]:
+    """The positive part of the reserve for a sum of 1, year by year: those in use, or else the net ones."""
+    if used := [factor for factor in hypothesis.factors if isinstance(factor, Excess) and is_yearly(factor)]:
+        return {reserve: {} for reserve in used}
+    found, copies = {}, hypothesis.free_copies()
+    ends = dict.fromkeys([*(value.end for value in hypothesis.present_values if value.status.lives), FOR_LIFE])
+    for annuity, end in product(dict.fromkeys(inverse.lead for inverse in hypothesis.premium_annuities), ends):
+        for benefit in (PresentValue(kind, annuity.status, NOW, end) for kind in benefits_until(end)):
+            reserve = Excess(benefit._replace(start=EACH_YEAR), 1, output, next(copies))
+            premiums = benefit, Inverse(annuity, output, next(copies)), annuity._replace(start=EACH_YEAR)
+            found[reserve] = {Term.of(reserve, *premiums): -1.0}
+    return found
+
+
+def accruals(
+    reserve: Excess, untils: Iterable[Time], growths: Sequence[Place | None], *, is_thorough: bool
+) -> Iterator[Accrued]:
+    """A surplus on a reserve, at the end of each year or before that year's deaths, saved up or spent on more cover."""
+    benefit = reserve.lead
+    assert isinstance(benefit, PresentValue)
+    surviving = PresentValue(Kind.ENDOWMENT, benefit.status, YEAR_BEFORE, EACH_YEAR)
+    bases: list[tuple[Factor, ...]] = [(reserve,), *[(reserve, surviving)] * is_thorough]
+    for until, base in product(untils, bases):
+        yield Accrued((*base, Inverse(benefit, reserve.output)), until, None)
+        yield from (Accrued(base, until, growth) for growth in growths)
+
+
+class Novelties:
+    """For one output of a fit."""
+
+    def __init__(self, fit: Linearised, vocabulary: Vocabulary, output: int, copies: Iterator[int]) -> None:
+        self._fit, self._vocabulary, self._output, self._copies = fit, vocabulary, output, copies
+        self._own = fit.hypothesis.of_outputs([output])
+        self._rows = fit.problem.targets.wanted[output] > 0
+        self.inner: Inner = {}
+        self.factors: list[Factor] = [*self._rebates(), *self._accruals()]
+        if self._own.clocks:
+            self.factors += [*self._bends(), *self._write_offs()]
+
+    def _excess(
+        self, lead: Factor, sign: int, terms: dict[tuple[Factor, ...], float], *, is_blended: bool = False
+    ) -> Excess:
+        excess = Excess(lead, sign, self._output, next(self._copies), is_blended)
+        self.inner |= {Term.of(excess, *factors): number for factors, number in terms.items()}
+        return excess
+
+    def _knots(self, values: Tensor) -> list[float]:
+        return np.unique(np.quantile(values[self._rows].cpu().numpy(), c.KNOTS)).tolist()  # type: ignore[no-any-return]
+
+    def _bends(self) -> Iterator[Excess]:
+        """A floor of 0, and limits to a share of the value, of the sum, or of what lies between them."""
+        value, circuit = Place(self._output), self._fit.circuit
+        worth = circuit.values_for(self._fit.parameters, [value], {}).dated([value])[0]
+        yield self._excess(value, -1, {}, is_blended=any(map(blended, self._own.clocks)))
+        yield from (self._excess(value, 1, {(): -knot}) for knot in self._knots(worth))
+        for amount in (amount for amount in self._vocabulary.amounts if amount in self._own.factors):
+            money = circuit.policies.context(amount)
+            yield from (self._excess(value, -1, {(amount,): -1.0, (): knot}) for knot in self._knots(money - worth))
+            yield from (self._excess(amount, 1, {(): -knot}) for knot in self._knots(money))
+
+    def _write_offs(self) -> Iterator[Excess]:
+        """Costs are written off in equal parts, or else with the premiums: whichever leaves the larger reserve."""
+        values, leads = self._own.present_values, {inverse.lead for inverse in self._own.premium_annuities}
+        for left in (v for v in values if v.kind == Kind.YEARS and is_running(v.start) and not is_running(v.end)):
+            for due in (v for v in values if v.start == left.start and v._replace(start=NOW) in leads):
+                unpaid = due, Inverse(due._replace(start=NOW), self._output, next(self._copies))
+                for is_blended in {False, bool(blended(left.start))}:
+                    yield self._excess(left, 1, {unpaid: -float(left.end[0].offset)}, is_blended=is_blended)
+
+    def _accruals(self) -> Iterator[Accrued]:
+        """Only where some output has shown one: they are dear to work out."""
+        hypothesis = self._fit.hypothesis
+        if not (known := [factor for factor in hypothesis.factors if isinstance(factor, Accrued)]):
+            return
+        growths = list(dict.fromkeys(accrued.growth for accrued in known if accrued.growth))
+        if not growths:
+            growths = [Place(self._output, Side.GROWTH)]
+            self.inner[Term(growths[0])] = c.FIRST_GROWTH
+        untils = [*self._own.clocks, *(factor.until for factor in self._own.factors if isinstance(factor, Accrued))]
+        for reserve in hidden_reserves(hypothesis, self._output):
+            yield from accruals(reserve, dict.fromkeys(untils), [None, *growths], is_thorough=True)
+
+    def _rebates(self) -> Iterator[Reached]:
+        """Round values of an output that some money buys."""
+        if any(isinstance(f, Inverse) and f.lead.kind in (Kind.COVER, Kind.INSURANCE) for f in self._own.factors):
+            y = self._fit.problem.targets.y[self._output][self._rows]
+            amounts = (digits * 10.0**power for power in range(2, 10) for digits in c.ROUND_SUMS)
+            yield from (Reached(amount, self._output) for amount in amounts if y.min() < amount <= y.max())
