@@ -53,25 +53,47 @@ class Campaign:
         noise, unsettled = line.hypothesis.noise, line.fit.unsettled
         best = min(noise[output] if output in unsettled else 0.0 for output in noise)
         lagging = [output for output in unsettled if noise[output] > max(c.STRAGGLER * best, c.CLOSE)]
+        if not line.is_hopeless:  # a value with many parts needs the others to hold its basis still
+            own = {output: line.hypothesis.of_outputs([output]) for output in lagging}
+            lagging = [o for o in lagging if noise[o] > c.HOSTED_MISFIT or not own[o].is_during_contract]
         if not lagging:
             return [line]
         rest = Line(setting, line.hypothesis.of_outputs(noise.keys() - lagging))
         rest.thin(c.RATES[1], ())
         return [rest, *(Line(setting, line.hypothesis.of_outputs([output])) for output in lagging)]
 
+    @property
+    def _done(self) -> set[int]:
+        return {output for line in self.lines for output in line.hypothesis.noise if output not in line.fit.unsettled}
+
+    def _host(self, output: int) -> Hypothesis | None:
+        """The best basis that other outputs have found, with those of them that are nearly right."""
+        hosts = []
+        for line in self.lines:
+            noise, is_open = line.hypothesis.noise, line.fit.unsettled.__contains__
+            near = [other for other in noise if other != output and noise[other] < c.NEAR_MISS]
+            host = line.hypothesis.of_outputs([other for other in near if not is_open(other)] or near)
+            hosts += [host] * (bool(near) and Place(output) not in host.by_place)
+        return min(hosts, key=lambda host: (max(c.CLOSE, *host.noise.values()), -len(host.noise)), default=None)
+
     def start_afresh(self) -> None:
         """Outputs are tried in the order of their sketches' promise, so a premium goes before its reserve."""
         effort, before = self._setting.effort, list(self.lines)
-        done = [o for line in self.lines for o in line.hypothesis.noise if o not in line.fit.unsettled]
+        done = self._done
         due = [o for o, r in self._records.items() if o not in done and r.is_due(self._answers(o), final=self._final)]
         alone = {output: self._sketches(_NOTHING, output) for output in due if effort.is_left}
+        hosts: dict[int, set[int]] = {}
         for output in sorted(alone, key=lambda o: alone[o][0].misfit * c.TERM_PRICE ** len(alone[o][0].terms)):
             if effort.is_left:
                 record, spent = self._records[output], effort.spent
                 record.attempts, record.answers = record.attempts + 1, self._answers(output)
+                hosts[output] = self._done
                 line = self._attempt(output, alone[output])
                 effort.spent = effort.spent if output in line.fit.unsettled else spent
                 self._admit(line, output)
+        for output, earlier in hosts.items():  # one that was tried too early may build on those that followed
+            if output not in self._done and self._done - earlier and (known := self._host(output)):
+                self._admit(raced(self._small, known, output, self._sketches(known, output)), output)
         for place, line in enumerate(self.lines):
             if line not in before and not line.fit.unsettled and not line.hypothesis.published:
                 self.lines[place] = line.published()
@@ -82,14 +104,10 @@ class Campaign:
         return Sketcher(self._small.problem, self._small.vocabulary, known, output).ranked()
 
     def _attempt(self, output: int, alone: list[Sketch]) -> Line:
-        """On the best basis that other outputs have found, unless that suits it worse than a usual one."""
-        hosts = [
-            line for line in self.lines if Place(output) not in line.hypothesis.by_place and line.misfit < c.NEAR_MISS
-        ]
-        if hosts and self._records[output].attempts != 2:
-            known = min(hosts, key=lambda line: line.misfit).hypothesis
-            if (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
-                return raced(self._small, known, output, sketches)
+        """On other outputs' basis, unless that suits it worse than a usual one."""
+        known = self._host(output) if self._records[output].attempts != 2 else None
+        if known and (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
+            return raced(self._small, known, output, sketches)
         return raced(self._small, _NOTHING, output, alone)
 
     def _unite(self) -> None:

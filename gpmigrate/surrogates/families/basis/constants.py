@@ -31,6 +31,7 @@ NARROWEST = {"level": 1.0, "smooth": 0.02, "rough": 0.8, "select": 0.02}
 WIDENING = 3.0  # of the rough tables' spread, after a stall
 WAVES = 11  # with a slope, they follow a graduated table to about 1%
 TERM_SPREAD = 3.0  # times the output: room for a reserve's two parts, but not for huge terms that cancel
+WIDEST_SHARE = 10.0  # the spread of a cost inside a denominator or a hidden reserve
 
 # The answers
 MARGIN = 300  # the fit aims this far inside the tolerance, because exact answers need fewer calls
@@ -106,6 +107,7 @@ MOST_BORROWED = 12  # terms that a new output takes over from the others
 # third a basis has been found.
 WORTH_MATCHING, NEAR_MISS, CLOSE = 0.01, 3e-3, 3e-5
 REHEAT = 0.01  # of a new output's misfit, for those already fitted: they may have to move along a valley
+HOSTED_MISFIT = 0.01  # up to which a value during the contract stays on the basis of the others
 STRAGGLER = 30.0  # an output with this many times the best one's misfit is given a basis of its own
 
 # From round to round

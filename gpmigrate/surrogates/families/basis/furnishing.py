@@ -14,6 +14,7 @@ from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
     NOW,
+    Accrued,
     Context,
     Effect,
     Excess,
@@ -34,6 +35,7 @@ from gpmigrate.surrogates.families.basis.structure import (
     spelt,
 )
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
+from gpmigrate.tariff.axes import Axis
 
 _Product = tuple[Factor, ...]
 
@@ -43,6 +45,9 @@ def furnished(
 ) -> Hypothesis:
     start = replace(known, terms={**inner, **known.terms, **sketch}).tidied()
     start = start.with_parts(usual_terms(start, sketch, vocabulary))
+    if any(isinstance(factor, Accrued) for term in sketch for factor in term.factors):
+        # A premium cannot tell running costs from less interest, and may have dropped them. Bonuses can.
+        start = start.with_parts(usual_terms(start, known.terms, vocabulary))
     start = with_reserve_costs(_with_spread_costs(start, sketch, vocabulary), vocabulary)
     cases = {context.axis for term in sketch for context in term.contexts}
     groups, numbers = vocabulary.free(start)
@@ -54,7 +59,10 @@ def furnished(
 
 
 def _with_spread_costs(start: Hypothesis, sketch: Iterable[Term], vocabulary: Vocabulary) -> Hypothesis:
-    """A surrender value may write off the acquisition costs in equal parts: a share of the sum, or of all premiums."""
+    """A surrender value may write off the acquisition costs in equal parts, over some years or the premium term.
+
+    They are a share of the sum, or of all premiums.
+    """
     for term in sketch:
         for due, net in product(filter(_is_running, term.present_values), term.inverses):
             if net.lead != due._replace(start=NOW) or due.kind != Kind.ANNUITY:
@@ -63,6 +71,8 @@ def _with_spread_costs(start: Hypothesis, sketch: Iterable[Term], vocabulary: Vo
             start = start.with_parts([Term.of(term.place, *term.contexts, left)])
             if due.end:
                 years = PresentValue(Kind.YEARS, Status(), NOW, due.end)
+                term_left = left._replace(end=due.end), Context(Axis(due.end[0].weights), Form.RECIPROCAL)
+                start = start.with_parts([Term.of(term.place, *term.contexts, *term_left)])
                 gross = net._replace(copy=next(start.free_copies()))
                 (benefit,) = (value for value in term.present_values if value != due)
                 premium = Term.of(term.place, *term.contexts, gross, benefit)
@@ -83,7 +93,11 @@ def with_reserve_costs(hypothesis: Hypothesis, vocabulary: Vocabulary) -> Hypoth
         assert isinstance(reserve.lead, PresentValue)
         leads = dict.fromkeys(inverse.lead for term in own for inverse in term.inverses)
         sketch = [Term(place, (reserve.lead,))]
-        for inverse in (inverse for inverse in hypothesis.premium_annuities if inverse.lead in leads):
+        parts.append(Term(Place(reserve.output, Side.SURVIVAL)))
+        inverses = [inverse for inverse in hypothesis.premium_annuities if inverse.lead in leads]
+        if all(inverse in hypothesis.by_place for inverse in inverses):  # a net premium divides by the bare annuity
+            inverses += [Inverse(lead, reserve.output, next(hypothesis.free_copies())) for lead in leads]
+        for inverse in inverses:
             due = inverse.lead._replace(start=EACH_YEAR)
             sketch.append(Term.of(place, reserve.lead._replace(start=NOW), inverse, due))
         usual = (term for term in usual_terms(hypothesis, sketch, vocabulary) if term != sketch[0])

@@ -35,7 +35,7 @@ class _Choice:
         effects = vocabulary.effects(fit.hypothesis, depth) if len(fit.active) < c.MOST_WEIGHTS else []
         blocks = [fit.stacked(block) for block in fit.circuit.effect_columns(fit.slopes, effects)]
         blocks = [block[:, block.any(dim=0)] for block in blocks]
-        design = torch.cat([columns * fit.term_spreads(columns), *blocks], dim=1) / fit.deviation[:, None]
+        design = torch.cat([columns * fit.term_spreads(columns, self._terms), *blocks], dim=1) / fit.deviation[:, None]
         design = fit.unexplained(torch.nn.functional.pad(design.nan_to_num(0, 0, 0), (0, 0, 0, len(fit.active))))
         self._curvature, self._pulls = (design.T @ design).cpu().numpy(), (fit.residuals @ design).cpu().numpy()
         self._curvature[np.diag_indices(len(self._pulls))] *= 1 + 1e-12

@@ -132,6 +132,10 @@ class Hypothesis:
         untils = (f.until for f in self.factors if isinstance(f, Accrued) and f.until not in ends)
         return list(dict.fromkeys(filter(is_running, [*(value.start for value in self.present_values), *untils])))
 
+    @property
+    def is_during_contract(self) -> bool:
+        return bool(self.clocks) or any(isinstance(factor, Accrued) for factor in self.factors)
+
     @cached_property
     def timed(self) -> set[int]:
         """The inputs that are ages or times. A date that helps to make an age may still set a trend."""

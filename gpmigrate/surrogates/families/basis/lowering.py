@@ -121,7 +121,11 @@ class Lowering:
         until, total = self._year(accrued.until, Constant(0.0), step, 0) * 1.0, as_node(0)
         interest = np.exp(self._dated(partial(self._factor, accrued.growth))) if accrued.growth else 1.0
         for year in range(1, last_year(accrued.until, self._tariff.domain) + 1):
-            added = math.prod(self._factor(factor, 0, year) for factor in accrued.factors)
+            added = self._factor(accrued.reserve, 0, year)
+            added = added * self._factor(accrued.price, 0, year) if accrued.is_spent else added
+            if accrued.power in self._hypothesis.by_place:
+                surviving, discount = (self._factor(value, 0, year) for value in accrued.last_year)
+                added = added * (surviving / discount) ** self._factor(accrued.power, 0)
             total = as_node(np.where(np.less(until, year), total, total * interest + added))
         return total
 

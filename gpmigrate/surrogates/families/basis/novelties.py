@@ -1,6 +1,6 @@
 """New factors that are made of a hypothesis's own values: where they may bend, and what may accrue on them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -12,9 +12,7 @@ from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.solver import Linearised
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
-    FOR_LIFE,
     NOW,
-    YEAR_BEFORE,
     Accrued,
     Excess,
     Factor,
@@ -43,7 +41,7 @@ def hidden_reserves(hypothesis: Hypothesis, output: int) -> dict[Excess, Inner]:
     if used := [factor for factor in hypothesis.factors if isinstance(factor, Excess) and is_yearly(factor)]:
         return {reserve: {} for reserve in used}
     found, copies = {}, hypothesis.free_copies()
-    ends = dict.fromkeys([*(value.end for value in hypothesis.present_values if value.status.lives), FOR_LIFE])
+    ends = dict.fromkeys(value.end for value in hypothesis.present_values if value.status.lives)
     for annuity, end in product(dict.fromkeys(inverse.lead for inverse in hypothesis.premium_annuities), ends):
         for benefit in (PresentValue(kind, annuity.status, NOW, end) for kind in benefits_until(end)):
             reserve = Excess(benefit._replace(start=EACH_YEAR), 1, output, next(copies))
@@ -52,17 +50,10 @@ def hidden_reserves(hypothesis: Hypothesis, output: int) -> dict[Excess, Inner]:
     return found
 
 
-def accruals(
-    reserve: Excess, untils: Iterable[Time], growths: Sequence[Place | None], *, is_thorough: bool
-) -> Iterator[Accrued]:
-    """A surplus on a reserve, at the end of each year or before that year's deaths, saved up or spent on more cover."""
-    benefit = reserve.lead
-    assert isinstance(benefit, PresentValue)
-    surviving = PresentValue(Kind.ENDOWMENT, benefit.status, YEAR_BEFORE, EACH_YEAR)
-    bases: list[tuple[Factor, ...]] = [(reserve,), *[(reserve, surviving)] * is_thorough]
-    for until, base in product(untils, bases):
-        yield Accrued((*base, Inverse(benefit, reserve.output)), until, None)
-        yield from (Accrued(base, until, growth) for growth in growths)
+def accruals(reserve: Excess, untils: Iterable[Time], growths: Iterable[Place] = ()) -> Iterator[Accrued]:
+    for until in untils:
+        yield from (Accrued(reserve, until, is_spent) for is_spent in (True, False))
+        yield from (Accrued(reserve, until, False, growth) for growth in growths)
 
 
 class Novelties:
@@ -118,7 +109,7 @@ class Novelties:
             self.inner[Term(growths[0])] = c.FIRST_GROWTH
         untils = [*self._own.clocks, *(factor.until for factor in self._own.factors if isinstance(factor, Accrued))]
         for reserve in hidden_reserves(hypothesis, self._output):
-            yield from accruals(reserve, dict.fromkeys(untils), [None, *growths], is_thorough=True)
+            yield from accruals(reserve, dict.fromkeys(untils), growths)
 
     def _rebates(self) -> Iterator[Reached]:
         """Round values of an output that some money buys."""

@@ -45,13 +45,8 @@ def factor_roles(factor: Factor) -> Roles:
     if isinstance(factor, Inverse | Excess):
         return factor_roles(factor.lead) | {factor: c.DENOMINATOR if isinstance(factor, Inverse) else c.BEND}
     if isinstance(factor, Accrued):
-        roles = {role: price for part in factor.factors for role, price in factor_roles(part).items()}
-        return (
-            roles
-            | _time_roles(factor.until)
-            | {factor: c.ACCRUAL}
-            | ({factor.growth: c.GROWING} if factor.growth else {})
-        )
+        roles = factor_roles(factor.reserve) | _time_roles(factor.until) | {factor: c.ACCRUAL}
+        return roles | ({factor.growth: c.GROWING} if factor.growth else {})
     if isinstance(factor, Context):
         is_condition = factor.axis.is_condition and factor.form == Form.EQUALS
         return {factor.axis: c.CONDITION if is_condition else c.COMPARISON if factor.axis.is_comparison else c.CONTEXT}
@@ -84,7 +79,7 @@ def is_overgrown(hypothesis: Hypothesis) -> bool:
 
     def is_unusual(term: Term) -> bool:
         values = [*term.present_values, *(inverse.lead for inverse in term.inverses)]
-        has_fixed_time = any(years.offset for value in values for years in value.end)
+        has_fixed_time = any(years.offset for value in values if value.status.lives for years in value.end)
         return _has_twins(term) or has_fixed_time or any(value.kind in _RISING for value in values)
 
     return sum(map(is_unusual, hypothesis.terms)) > c.MOST_UNUSUAL * len(hypothesis.noise)

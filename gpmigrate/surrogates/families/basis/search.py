@@ -18,7 +18,7 @@ from gpmigrate.surrogates.families.basis.pruning import pruned
 from gpmigrate.surrogates.families.basis.published import Library, matched
 from gpmigrate.surrogates.families.basis.sketches import Sketch
 from gpmigrate.surrogates.families.basis.solver import Linearised, settled
-from gpmigrate.surrogates.families.basis.structure import Shape
+from gpmigrate.surrogates.families.basis.structure import Context, Shape, Side, Term
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
@@ -64,12 +64,17 @@ class Line:
     def is_hopeless(self) -> bool:
         return bool(self.fit.unsettled) and is_overgrown(self.hypothesis)
 
+    @property
+    def is_during_contract(self) -> bool:
+        """Whether what it still misses is a value during the contract, which may have many parts."""
+        return self.hypothesis.of_outputs(self.fit.inexact).is_during_contract
+
     def _may_go_on(self) -> bool:
         """For one more pass or match. A line that is this close has found a basis, and its work is not counted."""
         effort = self._setting.effort
         if self.is_hopeless or seconds_left() < 0 or (self.misfit > c.CLOSE and not effort.is_left):
             return False
-        is_promising = self.misfit < c.NEAR_MISS and self.hypothesis.clocks
+        is_promising = self.misfit < c.NEAR_MISS and self.is_during_contract
         effort.spent += (self.misfit > c.CLOSE) * (c.RUNNING_EFFORT if is_promising else 1)
         return True
 
@@ -108,7 +113,22 @@ class Line:
             best = better
         if not best.fit.unsettled:
             best.thin(c.RATES[1], best.hypothesis.noise)
+            best = best._generalised()
         return best
+
+    def _generalised(self) -> "Line":
+        """A condition may have come in before the term that makes it needless, and few answers may contradict it."""
+        plainer = [
+            Term(term.place, term.factors[:place] + term.factors[place + 1 :])
+            for term in self.hypothesis.terms
+            for place, factor in enumerate(term.factors)
+            if isinstance(factor, Context) and factor.axis.is_condition and term.place[1] == Side.ADJUSTMENT
+        ]
+        if not plainer:
+            return self
+        line = Line(self._setting, self.hypothesis.with_parts(plainer))
+        line.thin(c.RATES[1], line.hypothesis.noise)
+        return line._generalised() if line.rank() > self.rank() + c.PART_PRICE and not line.fit.unsettled else self
 
     def _lacks_select_table(self) -> bool:
         """Any other table can be fitted. One by entry age and year has too many values, and must be recognised."""
@@ -177,6 +197,7 @@ def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketc
     lines.sort(key=lambda line: -line.fit.evidence)
     best = lines[0].finished()
     for line in lines[1:]:
-        if best.misfit > c.NEAR_MISS and line.misfit < c.RACE_RANGE * lines[0].first_misfit:
+        is_open = best.misfit > c.NEAR_MISS or (bool(best.fit.unsettled) and best.is_during_contract)
+        if is_open and line.misfit < c.RACE_RANGE * lines[0].first_misfit:
             best = max(best, line.finished(), key=Line.rank)
     return best

@@ -14,6 +14,7 @@ from gpmigrate.surrogates.families.basis.novelties import Novelties
 from gpmigrate.surrogates.families.basis.prices import all_roles, factor_roles, novelty
 from gpmigrate.surrogates.families.basis.solver import Linearised
 from gpmigrate.surrogates.families.basis.structure import (
+    Accrued,
     Context,
     Excess,
     Factor,
@@ -181,6 +182,10 @@ class Shortlist:
             and bool(term.factors or _role(place) not in ("loading", "waiver"))  # that would only scale the others
             and sum(map(self._is_money, term.factors)) <= is_money
             and len(term.inverses) <= 1
+            and not (
+                any(isinstance(factor, Accrued) for factor in term.factors)
+                and len(term.factors) > len(term.contexts) + 1
+            )
             and contingent <= 2
             and len(values) <= c.MOST_VALUES
             and len(term.factors) <= c.MOST_FACTORS

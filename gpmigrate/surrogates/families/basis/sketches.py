@@ -120,7 +120,7 @@ class Sketcher:
             if reserve.lead[1::2] == (status, end):
                 self._inner |= terms
                 untils = [*clocks, *[end] * bool(end)]
-                yield from ((*self._amount, each) for each in accruals(reserve, untils, [None], is_thorough=False))
+                yield from ((*self._amount, each) for each in accruals(reserve, untils))
 
     def _priced(self, benefit: PresentValue, annuity: PresentValue, times: list[Time]) -> Iterator[_Formula]:
         """The premium and its reserves. A preliminary term reserve takes the premium of a year later."""

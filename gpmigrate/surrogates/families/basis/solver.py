@@ -1,6 +1,6 @@
 """Fits a hypothesis's numbers: damped Gauss-Newton steps, while the noise and the priors follow the evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.circuit import Circuit, Evaluation
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights
 from gpmigrate.surrogates.families.basis.problem import Problem, Targets
+from gpmigrate.surrogates.families.basis.structure import PresentValue, Term
 from gpmigrate.surrogates.linalg import gram
 
 
@@ -50,7 +51,9 @@ class Linearised:
         self.slopes = circuit.slopes(evaluation)
         jacobian = self.stacked(circuit.jacobian(self.slopes))
         spreads = [np.full(len(own.values), own.spread) for own in hypothesis.effects.values()]
-        self.spreads = torch.cat([self.term_spreads(jacobian[:, :terms]), tensor(np.concatenate(spreads))])
+        self.spreads = torch.cat(
+            [self.term_spreads(jacobian[:, :terms], circuit.terms), tensor(np.concatenate(spreads))]
+        )
         design = jacobian.mul_(self.spreads).div_(self.deviation[:, None])
         is_felt = design.square().sum(dim=0) > c.FELT
         is_felt[: terms + 1] = True
@@ -63,8 +66,11 @@ class Linearised:
         """[output, policy, ...] as [row, ...]."""
         return values.flatten(0, 1)[self.rows]
 
-    def term_spreads(self, columns: Tensor) -> Tensor:
-        return c.TERM_SPREAD / (columns / self.size[:, None]).square().mean(dim=0).sqrt().clamp(min=1e-100)
+    def term_spreads(self, columns: Tensor, terms: Sequence[Term]) -> Tensor:
+        """A term beside a present value stays of its size, even while no answer feels it."""
+        is_beside = [isinstance(getattr(term.place, "lead", None), PresentValue) for term in terms]
+        least = self.problem.policies.tensor(np.where(is_beside, c.TERM_SPREAD / c.WIDEST_SHARE, 1e-100))
+        return c.TERM_SPREAD / (columns / self.size[:, None]).square().mean(dim=0).sqrt().maximum(least)
 
     def errors_of(self, evaluation: Evaluation) -> Tensor:
         return self.stacked(evaluation.outputs.detach() - self.targets.y)

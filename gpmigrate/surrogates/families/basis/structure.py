@@ -159,6 +159,7 @@ class Side(StrEnum):
     WAIVER = "waiver"
     LOADING = "loading"
     GROWTH = "growth"  # the force of interest on what has accrued
+    SURVIVAL = "survival"  # see `Accrued`
 
 
 class Place(NamedTuple):
@@ -193,11 +194,30 @@ class Excess(NamedTuple):
 
 
 class Accrued(NamedTuple):
-    """The sum of a product over the years from 1 `until` a time, with interest if it has a `growth`."""
+    """The sum of a `reserve` over the years from 1 `until` a time. Each part buys more cover, or is saved up.
 
-    factors: tuple["Factor", ...]
+    It is taken times a power of that year's survival: 0 for the reserve after the year's deaths, and 1 for that before.
+    """
+
+    reserve: Excess
     until: Time
-    growth: Place | None
+    is_spent: bool
+    growth: Place | None = None
+
+    @property
+    def price(self) -> Inverse:
+        assert isinstance(self.reserve.lead, PresentValue)
+        return Inverse(self.reserve.lead, self.reserve.output)
+
+    @property
+    def power(self) -> Place:
+        return Place(self.reserve.output, Side.SURVIVAL)
+
+    @property
+    def last_year(self) -> tuple[PresentValue, PresentValue]:
+        """The first over the second is the year's survival."""
+        surviving = PresentValue(Kind.ENDOWMENT, self.price.lead.status, YEAR_BEFORE, EACH_YEAR)
+        return surviving, surviving._replace(status=Status())
 
 
 Factor = Context | PresentValue | Reached | Place | Result | Inverse | Excess | Accrued
@@ -216,7 +236,9 @@ def inside(factor: Factor) -> Iterator[Factor]:
     elif isinstance(factor, Result):
         yield from sides(factor.output)
     elif isinstance(factor, Accrued):
-        yield from (*factor.factors, *[factor.growth] * (factor.growth is not None))  # type: ignore[misc]
+        yield from (factor.reserve, factor.power)
+        yield from [factor.price] * factor.is_spent
+        yield from [factor.growth] if factor.growth else ()
 
 
 def is_yearly(factor: Factor) -> bool:

@@ -152,8 +152,10 @@ class Values:
         years, until = last_year(accrued.until, self._policies.tariff.domain), self._anniversaries(accrued.until).T
         each = torch.arange(1, years + 1, device=until.device)[:, None]
         growth = self._blend(self._of(accrued.growth)) if accrued.growth else 0 * self._ones
-        added = (-growth * each).exp()
-        for factor in accrued.factors:
-            added = added * self._of(factor, years)
+        surviving, discount = (self._of(value, years).clamp(min=1e-300).log() for value in accrued.last_year)
+        added = (
+            self._of(accrued.reserve, years) * (self._of(accrued.power) * (surviving - discount) - growth * each).exp()
+        )
+        added = added * self._of(accrued.price, years) if accrued.is_spent else added
         totals = torch.nn.functional.pad(added.cumsum(dim=0), (0, 0, 1, 0))
         return totals.gather(0, until.clamp(max=years)) * (growth * until).exp()
