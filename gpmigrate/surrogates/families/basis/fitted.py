@@ -15,6 +15,7 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.circuit import Circuit
 from gpmigrate.surrogates.families.basis.describe import Description, sources, table_axes
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.intervals import narrowed
 from gpmigrate.surrogates.families.basis.lowering import Lowering
 from gpmigrate.surrogates.families.basis.problem import Problem, places, sizes
 from gpmigrate.surrogates.families.basis.solver import Linearised
@@ -77,6 +78,13 @@ class OnBasis(Fit):
     def handicap(self) -> float:
         """A wrong formula is sure of itself, and so a poor guide to the next policies."""
         return 1.0 if self._shared.is_final or self.is_settled else c.HANDICAP
+
+    def within(self, low: Floats, high: Floats) -> "OnBasis":
+        problem, hypothesis = self._shared.problem, self._shared.hypothesis
+        found = narrowed(problem, hypothesis, self._output, self.sample.rows.levels, low, high)
+        fit = OnBasis(Shared(found.problem, found.hypothesis), self._output, self.sample, self._axes)
+        fit._noise = found.blur / float(np.median(np.abs(self.sample.y)))
+        return fit
 
     def _roots(self, rows: Rows) -> Iterator[Tensor]:
         """R with the covariance R·Rᵀ, a chunk of policies at a time."""

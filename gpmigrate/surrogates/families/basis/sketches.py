@@ -202,7 +202,8 @@ class Sketcher:
                     yield Sketch(misfit * price * (c.CASES_PRICE if len(cases) > 1 else 1), terms, inner)
 
     def ranked(self) -> list[Sketch]:
-        ages = self._vocabulary.ages
+        ignored = self._vocabulary.ignored(self._output)
+        ages = [age for age in self._vocabulary.ages if not ignored & dict(age.weights).keys()] or self._vocabulary.ages
         casts: list[Sequence[Years]] = [*([age] for age in ages), *combinations(sorted(ages[: c.MOST_PARTNERS]), 2)]
         casts = [sorted(self._known.lives)] if self._known.lives else casts
         return sorted((sketch for lives in casts for sketch in self._of_lives(lives)), key=lambda sketch: sketch.misfit)

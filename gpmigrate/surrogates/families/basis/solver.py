@@ -14,7 +14,7 @@ from gpmigrate.surrogates.families.basis.circuit import Circuit, Evaluation
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights
 from gpmigrate.surrogates.families.basis.problem import Problem, Targets
 from gpmigrate.surrogates.families.basis.structure import PresentValue, Term
-from gpmigrate.surrogates.linalg import gram
+from gpmigrate.surrogates.linalg import factor_if_definite, gram
 
 
 def factorised(rows: Tensor) -> Tensor:
@@ -150,11 +150,8 @@ class Linearised:
 
     def _solver(self, damping: float) -> Callable[[Tensor], Tensor]:
         """The step that would undo some residuals. Damping goes between the factor's halves, which needs no new QR."""
-        between = None
-        if damping:
-            between = torch.linalg.cholesky_ex(damping * self._softness + torch.diag(torch.ones_like(self.factor[0])))[
-                0
-            ]
+        identity = torch.diag(torch.ones_like(self.factor[0]))
+        between = factor_if_definite(damping * self._softness + identity) if damping else None
 
         def solve(residuals: Tensor) -> Tensor:
             pull = (residuals @ self.explained)[:, None]

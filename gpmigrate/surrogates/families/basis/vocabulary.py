@@ -77,10 +77,12 @@ class Vocabulary:
         longest = c.MONTHS * OLDEST
         return within + [(i, True) for i, (low, high) in spans.items() if low <= c.MONTHS and OLDEST < high <= longest]
 
+    def ignored(self, output: int) -> set[int]:
+        return set(self._findings[output].ignored if self._findings else ())
+
     def clocks(self, times: Sequence[Time], output: int) -> list[Time]:
         """When an output may be valued: at one of those times, or else by the first input in months that it feels."""
-        ignored = self._findings[output].ignored if self._findings else []
-        for column, is_from_start in (each for each in self._months if each[0] not in ignored):
+        for column, is_from_start in (each for each in self._months if each[0] not in self.ignored(output)):
             months = Years(((column, 1),), per_year=c.MONTHS)
             if is_from_start:
                 return [(months._replace(is_blended=True),), (months,), *times]
