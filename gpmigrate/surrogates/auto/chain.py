@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Bools, Floats, Ints
+from gpmigrate.arrays import Bools, Floats, Ints, distinct
 from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.describe import Description
@@ -47,10 +47,11 @@ class Chain:
             for place, model in enumerate(models)
         }
         samples = {index: plan.sample for index, plan in plans.items() if plan.sample}
+        informed = [plans[index].findings for index in sorted(plans)]
         for name, family in self.families.items():
             rivals = {model.index: model.smooth for model in models if model.smooth and name not in model.leaders}
             with time_limit(seconds_left() * c.PREPARING_TIME_SHARE):
-                family.prepare(Round(samples, findings, self._rng(len(models)), final, rivals))
+                family.prepare(Round(samples, informed, self._rng(len(models)), final, rivals))
         for place, model in enumerate(models):
             links = dict(self._links(model.index, findings[model.index], models[:place]))
             with time_limit(seconds_left() / (len(models) - place)):
@@ -154,6 +155,11 @@ class Chain:
             for parent, slope in self._slopes(model, rows):
                 variance[:, model.index] += variance[:, parent] * slope**2
         return Estimate(mean, variance)
+
+    def wanted(self, levels: Ints, answers: Floats, room: int, at_once: bool) -> Ints:
+        """Policies to ask for before the next fit. An answer that has been set aside is NaN."""
+        each = [model.wanted(levels, answers, room, at_once, self._known) for model in self.outputs.values()]
+        return distinct(np.vstack(each))
 
     def explain(self) -> dict[str, list[str]]:
         return {name: Description(self.axes, self.outputs, name).statements() for name in self.tariff.outputs}

@@ -54,7 +54,7 @@ class Contest:
         for entrant in (_Entrant(name) for name, family in self._families.items() if not family.is_challenger):
             if not self._is_settled:
                 with time_limit(seconds_left() * c.TIME_SHARE):
-                    self._enter(entrant, replace(task, continues=entrant in before))
+                    self._enter(entrant, task)
         if not self._is_settled:
             self._challenge(task, before)
         for entrant in filter(self._is_challenger, list(self._learners)):
@@ -74,7 +74,7 @@ class Contest:
             self._learners[entrant] = self._families[entrant.family].learner(self._output)
         task = replace(task, leader=next(iter(self._fits.values()), None))
         if main := self._fits.get(_Entrant(entrant.after)):
-            task = replace(task, sample=left_over(main), continues=False, has_whole_domain=False)
+            task = replace(task, sample=left_over(main))
         fit = self._learners[entrant].fit(task)
         if not fit or not np.array_equal(fit.sample.rows.levels, task.sample.rows.levels):
             return None
@@ -93,7 +93,7 @@ class Contest:
         """Each time the answers have grown by half, a leader that is stuck meets the dearer entrants."""
         if not self._fits:
             for entrant in self._challengers(""):
-                self._enter(entrant, replace(task, continues=entrant in before))
+                self._enter(entrant, task)
             return
         (name, leader), answers = next(iter(self._fits.items())), len(task.sample.y)
         last_answers, last_error, was_stuck = self._last_challenge
@@ -108,7 +108,7 @@ class Contest:
             else:
                 is_called = (is_stuck or (is_due and task.final)) and self._defeats[str(entrant)] < c.DEFEATS
             if (is_called or entrant in before) and answers >= c.LEAST_TO_CHALLENGE and leader.left_out_error > 1:
-                fit = self._enter(entrant, replace(task, continues=entrant in before, is_challenge=is_called))
+                fit = self._enter(entrant, replace(task, is_challenge=is_called))
                 share = _score(fit) / _score(leader) if fit else np.inf
                 _log.debug("%s has %.2g times the left-out error of %s", entrant, share, name)
                 is_defeat = share > (c.CLEAR_DEFEAT if answers < c.MANY_ANSWERS and not entrant.after else 1)

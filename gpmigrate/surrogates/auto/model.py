@@ -77,7 +77,9 @@ class Auto:
         return Screening(self._chain, levels, answers, self._aside, self.labelled)
 
     def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool) -> Ints:
-        return self._screening(levels, answers).probes(at_once=at_once)[:room]
+        regular = np.where(among(levels, self._aside)[:, None], np.nan, answers)
+        own = self._chain.wanted(levels, regular, room, at_once)
+        return (own if len(own) else self._screening(levels, answers).probes(at_once=at_once))[:room]
 
     def _learn(self, levels: Ints, answers: Floats, *, final: bool) -> None:
         """The last fit shows which answers are odd. A first or a final fit has to find out for itself."""

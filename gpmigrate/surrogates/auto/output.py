@@ -109,9 +109,9 @@ class OutputModel:
     def _fit_smooth(
         self, plan: Plan, known: Rows, y: Floats, links: Mapping[Reference, list[Axis]], final: bool
     ) -> Fit:
-        sample, is_whole = self._sample(known, y, self.trained), len(y) >= self._tariff.domain.count
+        sample = self._sample(known, y, self.trained)
         amount = proportional_amount(self._axes, sample)
-        self._part.learn(known, y, Task(sample, plan.findings, links, amount, plan.rng, final, is_whole))
+        self._part.learn(known, y, Task(sample, plan.findings, links, amount, plan.rng, final))
         if not self.smooth:
             raise InputError(
                 f"None of the families {', '.join(self._families)} has a formula for {self.name}. "

@@ -99,7 +99,7 @@ class SmoothPart:
         if (contested := self._contested(known, task.sample)) is task.sample:
             self.contest.fit(task)
         elif contested:
-            self.contest.fit(replace(task, sample=contested, amount=None, has_whole_domain=False))
+            self.contest.fit(replace(task, sample=contested, amount=None))
         else:
             self.forget()
         self._wrap(task.sample, contested, final=task.final)
@@ -133,7 +133,7 @@ class SmoothPart:
         found = self._book.wanted(
             levels, y, affordable, at_once=at_once, is_open=self._is_open or not self.contest.ranked
         )
-        return found if len(found) or len(levels) > self._answers else without(self._doubtful(known), levels)
+        return found if len(found) or np.isfinite(y).sum() > self._answers else without(self._doubtful(known), levels)
 
     def _doubtful(self, known: Callable[[Ints], Rows]) -> Ints:
         """The cells that are likeliest to round the wrong way. They are too few for a draw of candidates to find."""

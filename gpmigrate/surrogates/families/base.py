@@ -131,9 +131,7 @@ class Task:
     amount: int | None  # the input that the output is roughly proportional to
     rng: np.random.Generator
     final: bool
-    has_whole_domain: bool
     leader: Fit | None = None  # the best fit of the families before this one
-    continues: bool = False  # this learner had the last task too, about the same quantity
     is_challenge: bool = True  # if not, a challenger only brings the fit with which it leads up to date
 
 

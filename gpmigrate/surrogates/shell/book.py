@@ -51,8 +51,8 @@ class Book:
     def _quotes(self, levels: Ints, y: Floats) -> tuple[Quotes, Ints]:
         """Without the answers that a regime gives, unless those are a minimum premium."""
         quotes = Quotes(self._domain, self._progress.amount, levels, y)
-        is_regime = np.isin(y, self._progress.constants)
-        rows = np.flatnonzero(~is_regime | (y != 0) & quotes.is_at(quotes.take(y != 0).minimum()))
+        is_regime = np.isin(y, self._progress.constants) | np.isnan(y)
+        rows = np.flatnonzero(~is_regime | quotes.is_at(quotes.take(np.abs(y) > 0).minimum()))
         return quotes.take(rows), rows
 
     def _probed(self, quotes: Quotes) -> int:
