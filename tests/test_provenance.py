@@ -172,8 +172,8 @@ def test_another_runs_answers_count_only_after_a_recheck_of_the_same_calculator(
     Path("fee.txt").write_text("524")
     gpmigrate.fit(data=RUN, run="edited")
     assert gpmigrate.certify(run="edited").failed == 450
-    assert gpmigrate.refine(1_000, run="edited").certified
-    assert worst_excess(certified.labelled(50), "edited") <= 1
+    assert gpmigrate.migrate(data=RUN, run="relearned", budget=1_000).certified
+    assert worst_excess(certified.labelled(50), "relearned") <= 1
 
 
 def test_labelled_rows_are_never_the_calculators_answers():
