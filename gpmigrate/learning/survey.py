@@ -5,6 +5,7 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
 from gpmigrate.surrogates.findings import Findings, generations, informative
 from gpmigrate.surrogates.jumps import scan, scanned_line
+from gpmigrate.surrogates.shell.quotes import grain
 from gpmigrate.surrogates.survey_constants import CONFIRMATIONS
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
@@ -59,7 +60,7 @@ def jump_probes(axes: Axes, levels: Ints, answers: Floats) -> Ints:
             sizes = (np.abs(answers) / (np.abs(answers).max(axis=0) + 1e-300)).sum(axis=1)
             base = levels[np.argsort(sizes, kind="stable")[int(_LARGE * (len(sizes) - 1))]]
         for values, spec in zip(answers.T, axes.tariff.outputs.values(), strict=True):
-            probes.append(scan(domain, levels, values, spec.round or 0.0, column, base).wanted)
+            probes.append(scan(domain, levels, values, spec.round or grain(values), column, base).wanted)
     return distinct(np.vstack(probes))
 
 

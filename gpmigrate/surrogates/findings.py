@@ -11,6 +11,7 @@ import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.jumps import scan, scanned_line
+from gpmigrate.surrogates.shell.quotes import grain
 from gpmigrate.surrogates.survey_constants import (
     ARITHMETIC,
     CONFIRMATIONS,
@@ -86,7 +87,7 @@ def find(axes: Axes, levels: Ints, values: Floats, spec: Output) -> Findings:
                 judge(((a, 1), (b, second), (c, third)))
     for column in axes.continuous:
         if (base := scanned_line(levels, column)) is not None:
-            found = scan(axes.tariff.domain, levels, values, spec.round or 0.0, column, base)
+            found = scan(axes.tariff.domain, levels, values, spec.round or grain(values), column, base)
             along = axes.tariff.domain.inputs[column]
             least, stride = along.numbers(np.zeros(1, dtype=np.int64))[0], along.stride
             jumps = along.numbers(np.array(found.jumps, dtype=np.int64)).tolist()

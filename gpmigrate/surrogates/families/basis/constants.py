@@ -31,7 +31,7 @@ NARROWEST = {"level": 1.0, "smooth": 0.02, "rough": 0.8, "select": 0.02}
 WIDENING = 3.0  # of the rough tables' spread, after a stall
 WAVES = 11  # with a slope, they follow a graduated table to about 1%
 TERM_SPREAD = 3.0  # times the output: room for a reserve's two parts, but not for huge terms that cancel
-WIDEST_SHARE = 10.0  # the spread of a cost inside a denominator or a hidden reserve
+WIDEST_SHARE = 2.0  # the spread of a cost inside a denominator or a hidden reserve
 
 # The answers
 MARGIN = 300  # the fit aims this far inside the tolerance, because exact answers need fewer calls

@@ -11,6 +11,7 @@ from gpmigrate.formula.survival import Kind
 from gpmigrate.mortality import OLDEST
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.novelties import accruals
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
     NOW,
@@ -46,9 +47,10 @@ def furnished(
     start = replace(known, terms={**inner, **known.terms, **sketch}).tidied()
     start = start.with_parts(usual_terms(start, sketch, vocabulary))
     if any(isinstance(factor, Accrued) for term in sketch for factor in term.factors):
+        start = _with_surplus_rates(start, sketch, vocabulary)
         # A premium cannot tell running costs from less interest, and may have dropped them. Bonuses can.
         start = start.with_parts(usual_terms(start, known.terms, vocabulary))
-    start = with_reserve_costs(_with_spread_costs(start, sketch, vocabulary), vocabulary)
+    start = _with_spread_costs(start, sketch, vocabulary).with_parts(_bonuses_so_far(known, sketch))
     cases = {context.axis for term in sketch for context in term.contexts}
     groups, numbers = vocabulary.free(start)
     few = [own for axis, own in vocabulary.groups.items() if len(own) <= c.FEW_GROUPS and own[0] in groups]
@@ -85,6 +87,33 @@ def _with_spread_costs(start: Hypothesis, sketch: Iterable[Term], vocabulary: Vo
     return start
 
 
+def _bonuses_so_far(known: Hypothesis, sketch: Iterable[Term]) -> Iterator[Term]:
+    """A surrender value may include what another output accrues."""
+    for own in (term for term in sketch if len(term.present_values) == 2):
+        for now, term in product((value.start for value in own.present_values if _is_running(value)), known.terms):
+            for accrued in (factor for factor in term.factors if isinstance(factor, Accrued)):
+                yield Term.of(Place(own.place.output, Side.ADJUSTMENT), *term.contexts, accrued._replace(until=now))
+
+
+def _with_surplus_rates(start: Hypothesis, sketch: Iterable[Term], vocabulary: Vocabulary) -> Hypothesis:
+    """Each use of a surplus, for each small group. Its rate is a declared one less the tariff's interest."""
+    groups, numbers = vocabulary.free(start)
+    rates = [n for n in numbers if any(n.axis == x.axis for e in start.effects if not e.life for x in e.contexts)]
+    groups = [g for g in groups if len(vocabulary.groups[g.axis]) <= c.FEW_GROUPS and g != vocabulary.groups[g.axis][0]]
+    groups = [g for g in groups if g.axis not in [*vocabulary.frequencies, *(rate.axis for rate in rates)]]
+    groups = [g for g in groups if not any(g.axis == x.axis for e in start.effects if e.life for x in e.contexts)]
+    terms = dict(start.terms)
+    for term in sketch:
+        amounts = [context for context in term.contexts if context in vocabulary.amounts]
+        for accrued in (factor for factor in term.factors if isinstance(factor, Accrued)):
+            growth = Place(accrued.reserve.output, Side.GROWTH)
+            terms.setdefault(Term(growth), c.FIRST_GROWTH)
+            cases = product([(), *zip(groups)], [(), *zip(rates)])
+            for use, (group, rate) in product(accruals(accrued.reserve, [accrued.until], [growth]), cases):
+                terms.setdefault(Term.of(term.place, *amounts, use, *group, *rate), 0.0)
+    return replace(start, terms=terms)
+
+
 def with_reserve_costs(hypothesis: Hypothesis, vocabulary: Vocabulary) -> Hypothesis:
     """The usual terms inside each reserve that bonuses rest on. Growth does not reach there."""
     parts = []
@@ -93,15 +122,15 @@ def with_reserve_costs(hypothesis: Hypothesis, vocabulary: Vocabulary) -> Hypoth
         assert isinstance(reserve.lead, PresentValue)
         leads = dict.fromkeys(inverse.lead for term in own for inverse in term.inverses)
         sketch = [Term(place, (reserve.lead,))]
-        parts.append(Term(Place(reserve.output, Side.SURVIVAL)))
         inverses = [inverse for inverse in hypothesis.premium_annuities if inverse.lead in leads]
-        if all(inverse in hypothesis.by_place for inverse in inverses):  # a net premium divides by the bare annuity
+        if all(inverse.output != reserve.output for inverse in inverses):  # a net premium has its own
             inverses += [Inverse(lead, reserve.output, next(hypothesis.free_copies())) for lead in leads]
         for inverse in inverses:
             due = inverse.lead._replace(start=EACH_YEAR)
             sketch.append(Term.of(place, reserve.lead._replace(start=NOW), inverse, due))
-        usual = (term for term in usual_terms(hypothesis, sketch, vocabulary) if term != sketch[0])
-        parts += [Term(reserve, term.factors) if term.place == place else term for term in usual]
+        usual = [term for term in usual_terms(hypothesis, sketch, vocabulary) if term != sketch[0]]
+        parts += [term for term in usual if isinstance(term.place, Inverse) and term.place.output == reserve.output]
+        parts += [Term(reserve, term.factors) for term in usual if term.place == place]
     return hypothesis.with_parts(parts) if parts else hypothesis
 
 

@@ -13,6 +13,7 @@ from gpmigrate.formula.survival import Kind
 from gpmigrate.mortality import AGES, OLDEST, LifeTable
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.structure import (
+    EACH_YEAR,
     FOR_LIFE,
     NOW,
     Accrued,
@@ -161,7 +162,7 @@ class Hypothesis:
             if isinstance(factor, Accrued):
                 yield last_year(factor.until, domain)
             elif isinstance(factor, PresentValue):
-                times = (time for time in (factor.start, factor.end) if time and time[0].per_year)
+                times = (time for time in (factor.start, factor.end) if time not in (FOR_LIFE, EACH_YEAR))
                 yield from (last_year(time, domain) for time in times)
                 if is_for_life(factor):
                     yield from (self.last_age + 1 - life.span(domain)[0] for life in factor.status.lives)

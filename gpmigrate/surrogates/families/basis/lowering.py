@@ -17,7 +17,6 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, functions, last_year
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
-    YEAR_BEFORE,
     Accrued,
     Context,
     Factor,
@@ -123,9 +122,6 @@ class Lowering:
         for year in range(1, last_year(accrued.until, self._tariff.domain) + 1):
             added = self._factor(accrued.reserve, 0, year)
             added = added * self._factor(accrued.price, 0, year) if accrued.is_spent else added
-            if accrued.power in self._hypothesis.by_place:
-                surviving, discount = (self._factor(value, 0, year) for value in accrued.last_year)
-                added = added * (surviving / discount) ** self._factor(accrued.power, 0)
             total = as_node(np.where(np.less(until, year), total, total * interest + added))
         return total
 
@@ -144,8 +140,8 @@ class Lowering:
         return as_node(years.whole(along(self._tariff, Axis(years.weights))))
 
     def _year(self, time: Time, earliest: Node, step: int, year: int) -> Year:
-        if time in (EACH_YEAR, YEAR_BEFORE):
-            return Year(as_node(year + time[0].offset), earliest, self._horizon)
+        if time == EACH_YEAR:
+            return Year(as_node(year), earliest, self._horizon)
         each = [self._years(years) + step * years.is_blended for years in time]
         return Year(reduce(np.minimum, each) if each else as_node(self._horizon), earliest, self._horizon)
 

@@ -11,7 +11,7 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.prices import part_price, roles_of
 from gpmigrate.surrogates.families.basis.solver import Linearised
-from gpmigrate.surrogates.families.basis.structure import Part, Side, Term, is_yearly
+from gpmigrate.surrogates.families.basis.structure import Part, Term, is_yearly
 
 
 def _places(fit: Linearised, outputs: Collection[int]) -> dict[Part, Ints]:
@@ -19,7 +19,7 @@ def _places(fit: Linearised, outputs: Collection[int]) -> dict[Part, Ints]:
     active = fit.active.cpu().numpy()
     kept = set(fit.hypothesis.of_outputs(fit.hypothesis.noise.keys() - outputs).terms)
     if fit.unsettled:  # growth could not bring these back
-        kept |= {term for term in fit.circuit.terms if is_yearly(term.place) or term.place[1] == Side.SURVIVAL}
+        kept |= {term for term in fit.circuit.terms if is_yearly(term.place)}
     places: dict[Part, Ints] = {term: np.array([i]) for i, term in enumerate(fit.circuit.terms) if term not in kept}
     for effect, part in fit.circuit.parts.items():
         if not fit.hypothesis.is_needed(effect):

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpmigrate.surrogates.clock import seconds_left
 from gpmigrate.surrogates.families.basis import constants as c
-from gpmigrate.surrogates.families.basis.furnishing import furnished, usual_terms
+from gpmigrate.surrogates.families.basis.furnishing import furnished, usual_terms, with_reserve_costs
 from gpmigrate.surrogates.families.basis.growth import grown
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights, is_for_life
 from gpmigrate.surrogates.families.basis.prices import is_overgrown, score
@@ -190,7 +190,10 @@ def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketc
         if misfit <= c.RACE_RANGE * sketches[0].misfit:
             first = min(misfit**0.5, 1.0)
             noise = {other: max(level, c.REHEAT * first) for other, level in known.noise.items()} | {output: first}
-            lines.append(Line(setting, replace(furnished(known, terms, inner, setting.vocabulary), noise=noise)))
+            line = Line(setting, replace(furnished(known, terms, inner, setting.vocabulary), noise=noise))
+            if inner:  # a hidden reserve that is free from the start would make up for the wrong kind of bonus
+                line = Line(setting, with_reserve_costs(line.hypothesis, setting.vocabulary))
+            lines.append(line)
             _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, lines[-1].misfit)
             if lines[-1].misfit < c.NEAR_MISS**2:
                 break

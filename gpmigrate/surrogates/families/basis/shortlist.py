@@ -110,7 +110,10 @@ class Shortlist:
             case "value":
                 return [*self._contexts, *self._values, *rebates, *(f for f in made if place not in self._inside(f))]
             case "adjustment":
-                bends = [f for f in made if isinstance(f, Excess) and f.output == output and self._is_money(f)]
+                bends: list[Factor] = [
+                    f for f in made if isinstance(f, Excess) and f.output == output and self._is_money(f)
+                ]
+                bends += [factor for factor in made if isinstance(factor, Accrued)]
                 return [*self._contexts, *self._conditions[output], *bends] if self._conditions[output] else []
         return list(self._contexts)
 

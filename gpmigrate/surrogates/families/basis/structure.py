@@ -63,14 +63,13 @@ def _span(domain: Domain, weights: Weights) -> tuple[float, float]:
 Time = tuple[Years, ...]  # the earliest of these
 NOW: Time = (Years(),)
 FOR_LIFE: Time = ()
-# Inside an `Accrued`, the year that is being added, and the one before it. They read no input, unlike any real time.
+# Inside an `Accrued`, the year that is being added
 EACH_YEAR: Time = (Years(per_year=0),)
-YEAR_BEFORE: Time = (Years(offset=-1, per_year=0),)
 
 
 def is_running(time: Time) -> bool:
     """Whether it is no fixed year of the contract."""
-    return time in (EACH_YEAR, YEAR_BEFORE) or any(years.weights for years in time)
+    return time == EACH_YEAR or any(years.weights for years in time)
 
 
 def blended(time: Time) -> Years | None:
@@ -107,7 +106,7 @@ class PresentValue(NamedTuple):
 
     @property
     def is_yearly(self) -> bool:
-        return self.start in (EACH_YEAR, YEAR_BEFORE)
+        return self.start == EACH_YEAR
 
 
 class Form(StrEnum):
@@ -159,7 +158,6 @@ class Side(StrEnum):
     WAIVER = "waiver"
     LOADING = "loading"
     GROWTH = "growth"  # the force of interest on what has accrued
-    SURVIVAL = "survival"  # see `Accrued`
 
 
 class Place(NamedTuple):
@@ -194,10 +192,7 @@ class Excess(NamedTuple):
 
 
 class Accrued(NamedTuple):
-    """The sum of a `reserve` over the years from 1 `until` a time. Each part buys more cover, or is saved up.
-
-    It is taken times a power of that year's survival: 0 for the reserve after the year's deaths, and 1 for that before.
-    """
+    """The sum of a `reserve` over the years from 1 `until` a time. Each part buys more cover, or is saved up."""
 
     reserve: Excess
     until: Time
@@ -208,16 +203,6 @@ class Accrued(NamedTuple):
     def price(self) -> Inverse:
         assert isinstance(self.reserve.lead, PresentValue)
         return Inverse(self.reserve.lead, self.reserve.output)
-
-    @property
-    def power(self) -> Place:
-        return Place(self.reserve.output, Side.SURVIVAL)
-
-    @property
-    def last_year(self) -> tuple[PresentValue, PresentValue]:
-        """The first over the second is the year's survival."""
-        surviving = PresentValue(Kind.ENDOWMENT, self.price.lead.status, YEAR_BEFORE, EACH_YEAR)
-        return surviving, surviving._replace(status=Status())
 
 
 Factor = Context | PresentValue | Reached | Place | Result | Inverse | Excess | Accrued
@@ -236,7 +221,7 @@ def inside(factor: Factor) -> Iterator[Factor]:
     elif isinstance(factor, Result):
         yield from sides(factor.output)
     elif isinstance(factor, Accrued):
-        yield from (factor.reserve, factor.power)
+        yield factor.reserve
         yield from [factor.price] * factor.is_spent
         yield from [factor.growth] if factor.growth else ()
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, last_year
 from gpmigrate.surrogates.families.basis.structure import (
-    EACH_YEAR,
     Accrued,
     Context,
     Excess,
@@ -140,22 +139,15 @@ class Values:
         return self._accrued(factor)
 
     def _present_value(self, value: PresentValue, years: int) -> Tensor:
-        last = self._policies.time(() if value.end == EACH_YEAR else value.end)[:, None]
-        if not value.is_yearly:
-            return self._commutation.between(value, self._anniversaries(value.start), last).T
+        last = self._policies.time(value.end)[:, None]
         each = torch.arange(1, years + 1, device=last.device).expand(len(last), -1)
-        return self._commutation.between(
-            value, each + value.start[0].offset, each if value.end == EACH_YEAR else last
-        ).T
+        return self._commutation.between(value, each if years else self._anniversaries(value.start), last).T
 
     def _accrued(self, accrued: Accrued) -> Tensor:
         years, until = last_year(accrued.until, self._policies.tariff.domain), self._anniversaries(accrued.until).T
         each = torch.arange(1, years + 1, device=until.device)[:, None]
         growth = self._blend(self._of(accrued.growth)) if accrued.growth else 0 * self._ones
-        surviving, discount = (self._of(value, years).clamp(min=1e-300).log() for value in accrued.last_year)
-        added = (
-            self._of(accrued.reserve, years) * (self._of(accrued.power) * (surviving - discount) - growth * each).exp()
-        )
+        added = self._of(accrued.reserve, years) * (-growth * each).exp()
         added = added * self._of(accrued.price, years) if accrued.is_spent else added
         totals = torch.nn.functional.pad(added.cumsum(dim=0), (0, 0, 1, 0))
         return totals.gather(0, until.clamp(max=years)) * (growth * until).exp()
