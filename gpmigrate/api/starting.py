@@ -120,12 +120,13 @@ def refine(
     *,
     run: str | Path = DEFAULT_RUN,
     acquisition: str = "risk",
+    keep_going: bool = False,
     device: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
 ) -> Status:
-    """Learn until the model certifies, or until the run has made `budget` calls in all."""
+    """Learn until the model certifies, the run has made `budget` calls in all, or (unless `keep_going`) it stalls."""
     _check_refining(budget, acquisition)
     folder = Run(Path(run))
     folder.tariff.require_calculator()
@@ -135,19 +136,26 @@ def refine(
         from gpmigrate.learning.loop import Loop
 
         loop = Loop(folder, device, budget, on_progress, pool)
-        loop.refine(acquisition)
+        loop.refine(acquisition, keep_going=keep_going)
         loop.certifier().judge().uphold()
     return status(run)
 
 
-def migrate(tariff: str | Path | None = None, *, budget: int, acquisition: str = "risk", **options: Any) -> Status:
+def migrate(
+    tariff: str | Path | None = None,
+    *,
+    budget: int,
+    acquisition: str = "risk",
+    keep_going: bool = False,
+    **options: Any,
+) -> Status:
     """`fit`, `refine` and `report`, within one budget. Takes the options of `fit`. The report goes into the run."""
     from gpmigrate.api.auditing import report
 
     _check_refining(budget, acquisition)
     started = fit(tariff, budget=budget, **options)
     shared = {key: options[key] for key in ("run", "device", "workers", "scheduler", "on_progress") if key in options}
-    refined = refine(budget, acquisition=acquisition, **shared)
+    refined = refine(budget, acquisition=acquisition, keep_going=keep_going, **shared)
     report(Path(refined.run, REPORT), run=refined.run, device=options.get("device", "auto"))
     return refined.model_copy(update={"refusals": started.refusals, "account": started.account})
 

@@ -10,10 +10,11 @@ from gpmigrate.calculators.runner import RECHECKS
 from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, draws_of
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import REFITTED, Judge, State, about_the_domain, judge_of
-from gpmigrate.learning.progress import Notes, Round
+from gpmigrate.learning.progress import Notes, Round, Stall
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
+from gpmigrate.surrogates.odd import OddAnswer, notices_of
 from gpmigrate.tariff.rejections import likely_constraints
 
 CertificateState = Literal["certified", "failed", "stale", "none"]
@@ -58,6 +59,8 @@ class Status(Standing):
     likely_constraints: list[str]  # that would rule them out
     waiting: int  # answers that `tell` has yet to bring
     declarations: list[str]  # what the user has vouched for
+    stall: Stall | None  # why more calls are unlikely to bring a certificate
+    odd_answers: list[OddAnswer]
     notices: list[str]
     next_step: str
 
@@ -101,7 +104,7 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
     """Report on a run. This never loads the calculator, and the model only for answers newer than its certificate."""
     judge = judge_of(folder := Run(Path(run)))
     now, stored, attempts = _standing(judge), folder.model(), judge.attempts
-    rounds = Notes.model_validate(stored.notes if stored else {}).rounds
+    rounds = (notes := Notes.model_validate(stored.notes if stored else {})).rounds
     source = folder.tariff.path
     is_edited = source.is_file() and file_sha256(source) != folder.setup.tariff_sha256
     edited = f"{source} has changed. This run keeps to its own copy; start a new run to use the changes."
@@ -117,6 +120,14 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
     waiting = len(wanted(folder)) if folder.tariff.is_batch else 0
     sampled_cost = draws_of(attempts.next_draw) + HUNT
     step = _next_step(folder, rounds, now.certificate_state, sampled_cost)
+    notices += notices_of(notes.odd_answers)
+    stall = None if now.certified or judge.edit or len(folder.ledger.revised(notes.turn)) else notes.stall
+    if stall:
+        step = (
+            "If a wider tolerance will do, put it in the tariff file, and start anew with the paid answers: "
+            f"`gpmigrate migrate --data {run} --run NEW --budget N`. "
+            f"Or else insist: {_refine(folder, sampled_cost, option=' --keep-going')}."
+        )
     if judge.edit:
         step = (
             f"If the edit changes no answer, say why: `gpmigrate unchanged --reason TEXT{folder.option}`. "
@@ -156,6 +167,8 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
         likely_constraints=constraints,
         waiting=waiting,
         declarations=attempts.declarations(),
+        stall=stall,
+        odd_answers=notes.odd_answers,
         notices=notices,
         next_step=step,
     )
@@ -181,7 +194,7 @@ def _next_step(run: Run, rounds: list[Round], state: CertificateState, sampled_c
     return f"Keep learning: {_refine(run, sampled_cost)} leaves room for a certificate."
 
 
-def _refine(run: Run, sampled_cost: int, *, afresh: bool = False) -> str:
+def _refine(run: Run, sampled_cost: int, *, afresh: bool = False, option: str = "") -> str:
     spent, unasked = run.ledger.calls().total, run.tariff.domain.count - run.ledger.evidence_count() * (not afresh)
     budget = -(-(spent + min(unasked, sampled_cost + max(spent, 5_000)) + 2 * RECHECKS) // 1_000) * 1_000
-    return f"`gpmigrate refine --budget {budget}{run.option}`"
+    return f"`gpmigrate refine --budget {budget}{option}{run.option}`"

@@ -76,17 +76,19 @@ def fit(
 def refine(
     budget: o.Budget,
     acquisition: o.Acquisition = "risk",
+    keep_going: o.KeepGoing = False,
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
     workers: o.WorkerCount = None,
     scheduler: o.Scheduler = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Ask and refit until the model certifies or the budget is spent."""
+    """Ask and refit until the model certifies, learning stalls, or the budget is spent."""
     with live_progress() as listener:
         status = gpmigrate.refine(
             budget,
             acquisition=acquisition,
+            keep_going=keep_going,
             run=run,
             device=device,
             workers=workers,
@@ -158,6 +160,7 @@ def migrate(
     budget: o.Budget,
     tariff: o.TariffArgument = None,
     acquisition: o.Acquisition = "risk",
+    keep_going: o.KeepGoing = False,
     model: o.ModelOption = "auto",
     hp: o.Hp = None,
     tune: o.Tune = 0,

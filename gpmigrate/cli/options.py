@@ -35,6 +35,7 @@ WorkerCount = Annotated[
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")]
 Budget = Annotated[int, Option(metavar="N", help="The most calls that the run may have made, certificates included.")]
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. Certificates and the report show it.")]
+KeepGoing = Annotated[bool, Option("--keep-going", help="Use the budget even if learning has stalled.")]
 Acquisition = Annotated[str, Option(metavar="risk|variance|random|integrated", help="How to choose policies.")]
 
 

@@ -90,6 +90,7 @@ def status(run: "Status") -> Iterator[str]:
         for name, state in run.rounds[-1].outputs.items() if run.rounds else ():
             verdict = f"not within tolerance: {state.region}" if state.region else "no miss seen"
             yield f"  {name}: worst error {_tolerances(state.worst)} on held-out answers; {verdict}"
+    yield from run.stall.statements if run.stall else ()
     yield from portfolios(run)
     yield calls(run.calls)
     yield f"Next: {run.next_step}"
