@@ -32,7 +32,13 @@ def history(worst, typical=None, fresh_missed=0.5, still_missed=0.3):
         answers = int(400 * 1.25**number)
         counts = {"missed": int(fresh_missed * answers), "still_missed": int(still_missed * answers)}
         state = OutputState(
-            worst=own, region="", largest_miss=0.02 * own, typical=usual, fresh_missed=fresh_missed, **counts
+            worst=own,
+            region="",
+            largest_miss=0.02 * own,
+            typical=usual,
+            typical_error=0.02 * usual,
+            fresh_missed=fresh_missed,
+            **counts,
         )
         rounds.append(Round(number=number, answers=answers, calls=answers, outputs={"y": state}))
     return rounds

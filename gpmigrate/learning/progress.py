@@ -15,6 +15,7 @@ class OutputState(BaseModel):
     largest_miss: float = 0.0  # in the output's own units
     fresh_missed: float = 0.0  # the share of the last batch
     typical: float = 0.0  # in tolerances: what nine in ten answers stay within when each is left out
+    typical_error: float = 0.0  # the same in the output's own units
     missed: int = 0  # of all answers, when each is left out
     still_missed: int = 0  # of all answers, after learning them
 
@@ -36,7 +37,6 @@ class StalledOutput(BaseModel):
     worst: float
     largest_miss: float
     fresh_missed: float
-    region: str | None
     scatter: float | None  # of the calculator's answers round a curve: 0 if too small to matter, None if unmeasured
     tolerance: float  # an `abs` that the recent answers would have passed with room to spare
 
@@ -44,8 +44,8 @@ class StalledOutput(BaseModel):
     def statement(self) -> str:
         """It continues the output's name."""
         error = (
-            f"stalls at errors of up to {self.largest_miss:.3g} ({self.worst:.3g} × tolerance), "
-            f"and missed {self.fresh_missed:.1%} of the last batch ({self.region})."
+            f"stalls at errors of up to {self.largest_miss:.3g}, and up to {self.worst:.3g} × tolerance. "
+            f"It missed {self.fresh_missed:.1%} of the last batch."
         )
         cause = "Whether the calculator rounds inside has not been tested."
         if self.scatter:

@@ -58,6 +58,7 @@ def output_states(model: Surrogate, answers: Answers, fresh: Fresh | None) -> di
             region=weak_region(tariff.domain, levels, excess, levels),
             largest_miss=np.fmin(np.abs(spec.error(judged[:, i], truth[:, i]))[excess > 1].max(initial=0), _LARGEST),
             typical=np.quantile(held_out, _TYPICAL),
+            typical_error=np.quantile(np.fmin(np.abs(left_out[:, i] - truth[:, i]), _LARGEST), _TYPICAL),
             missed=(held_out > 1).sum(),
             still_missed=(spec.excess(own[:, i], truth[:, i]) > 1).sum(),
             fresh_missed=(excess[is_fresh] > 1).mean(),

@@ -14,7 +14,7 @@ _COUNT_PACE, _FEW_MISSES = 1.5, 3  # for the number of misses, in which a few ar
 _RARE = 0.02  # of fresh answers: a model that learns each such miss can still certify
 
 # Where the calculator's answers scatter by more than the tolerance, so that no formula can certify
-_NEAR_SCATTER = 10  # deviations: the worst of many answers, on a line that is rougher than those measured
+_NEAR = 10  # from the scatter on a few short lines to the typical error, and from that to the worst
 _ROUGH_ANSWERS, _ROUGH_WINDOW = 1_500, 1.5
 
 _ROOM = 2.5  # on the largest miss: a certificate checks more policies, and is tried only with room to spare
@@ -36,7 +36,7 @@ def stall_of(rounds: Sequence[Round], scatter: Mapping[str, float]) -> Stall | N
     for name in open_:
         largest = max(round_.outputs[name].largest_miss for round_ in _recent(rounds, name))
         outputs[name] = StalledOutput(
-            **last.outputs[name].model_dump(include={"worst", "largest_miss", "fresh_missed", "region"}),
+            **last.outputs[name].model_dump(include={"worst", "largest_miss", "fresh_missed"}),
             scatter=scatter.get(name),
             tolerance=_rounded_up(_ROOM * largest),
         )
@@ -57,7 +57,8 @@ def _is_within_reach(rounds: Sequence[Round], name: str) -> bool:
 def _is_stuck(rounds: Sequence[Round], name: str, scatter: float) -> bool:
     answers, own = rounds[-1].answers, rounds[-1].outputs[name]
     if scatter and own.fresh_missed >= _RARE and answers >= _ROUGH_ANSWERS:
-        return own.largest_miss <= _NEAR_SCATTER * scatter or _has_not_improved(rounds, name, answers / _ROUGH_WINDOW)
+        is_down_to_it = own.typical_error <= _NEAR * scatter and own.worst <= _NEAR * max(own.typical, 1)
+        return is_down_to_it or _has_not_improved(rounds, name, answers / _ROUGH_WINDOW)
     # In two rounds running: a model that has just been given a whole table has yet to show what that is worth.
     return all(_is_idle(some, name) for some in (rounds, rounds[:-1]))
 
@@ -87,6 +88,6 @@ def _is_better(now: OutputState, before: OutputState, doublings: float) -> bool:
 
 
 def _rounded_up(number: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
+    """To one digit."""
     power = math.floor(math.log10(number))
-    return next(step for digit in (1, 2, 5, 10) if (step := float(f"{digit}e{power}")) >= number)
+    return next(step for digit in range(1, 11) if (step := float(f"{digit}e{power}")) >= number)
