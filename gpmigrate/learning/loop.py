@@ -159,18 +159,20 @@ class Loop:
         first = self._notes.first_round if goes_on else None
         first = len(self.rounds) if first is None else first
         notes = Notes(rounds=self.rounds, turn=self._ledger.turn(), first_round=first)
-        if fresh := Fresh.of(model, answers) if goes_on else None:
-            fresh.note(notes, self._tariff, answers)
+        fresh = Fresh.of(model, answers) if goes_on else None
         is_from_data = self._run.setup.data_sha256 is not None and not self._predictor
         is_last = is_from_data or not self.runner.left or len(answers.levels) >= domain.count
         self._ledger.mark_learned()
         if isinstance(model, Inquiring):
             model.labelled = self._labelled()
         model.fit(*answers, final=is_last)
+        if isinstance(model, Inquiring):  # an exception says nothing against the formula
+            notes.odd_answers, fresh = model.odd_answers, fresh and fresh.without(model.excepted, answers)
+        if fresh:
+            fresh.note(notes, self._tariff, answers)
         outputs, count = output_states(model, answers, fresh), len(answers.levels)
         notes.rounds.append(Round(number=len(notes.rounds), answers=count, calls=self.runner.spent, outputs=outputs))
         notes.stall = stall_of(notes.rounds[first:], self._scatter(model))
-        notes.odd_answers = model.odd_answers if isinstance(model, Inquiring) else []
         self._predictor, self._notes = Predictor.store(self._run, model, tuned, notes.model_dump()), notes
         self._report("fitted", notes.rounds[-1])
 

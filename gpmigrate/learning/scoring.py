@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpmigrate.arrays import Bools, Floats, among
+from gpmigrate.arrays import Bools, Floats, Ints, among
 from gpmigrate.learning.progress import Notes, OutputState
 from gpmigrate.learning.risk import Surprises
 from gpmigrate.run import Answers
@@ -26,6 +26,11 @@ class Fresh(NamedTuple):
     def of(model: Surrogate, answers: Answers) -> "Fresh":
         rows = ~among(answers.levels, model.trained)
         return Fresh(rows, Estimate(model.predict(answers.levels[rows]), model.variance(answers.levels[rows])))
+
+    def without(self, policies: Ints, answers: Answers) -> "Fresh":
+        """Unless nothing would be left."""
+        rows = self.rows & ~among(answers.levels, policies)
+        return Fresh(rows, Estimate(*(part[rows[self.rows]] for part in self.estimate))) if rows.any() else self
 
     def note(self, notes: Notes, tariff: Tariff, answers: Answers) -> None:
         levels, truth, mean = answers.levels[self.rows], answers.outputs[self.rows], self.estimate.mean

@@ -46,6 +46,7 @@ class Auto:
         self._answers = np.zeros((0, len(tariff.outputs)))
         self._exceptions: dict[str, Exceptions] = {}
         self.odd_answers: list[OddAnswer] = []
+        self._vain = 0  # fits without some suspects that were no better
 
     def _new_chain(self, order: list[int]) -> Chain:
         return Chain(self.axes, self._settings, self._seed, self.device, order)
@@ -82,17 +83,17 @@ class Auto:
         return (own if len(own) else self._screening(levels, answers).probes(at_once=at_once))[:room]
 
     def _learn(self, levels: Ints, answers: Floats, *, final: bool) -> None:
-        """The last fit shows which answers are odd. A first or a final fit has to find out for itself."""
-        if is_first := not len(self.trained):
+        """The last fit shows which answers are odd. Those that only show in this one call for another."""
+        if not len(self.trained):
             is_aside = gross_slips(self.axes, levels, answers)
         else:
             is_aside = self._screening(levels, answers).to_set_aside
         self.trained, self._answers = levels, answers
         self._fit_without(is_aside, final)
-        if is_first or final:
-            for _ in range(odd_constants.TRIALS):
-                if seconds_left() <= 0 or not self._gains_without_suspects(afresh=is_first, final=final):
-                    break
+        is_cheap = not _stages(len(levels))  # to start afresh, which leaves no trace of a search that was misled
+        for _ in range(odd_constants.TRIALS if final or (is_cheap and self._vain < odd_constants.VAIN_TRIALS) else 0):
+            if seconds_left() <= 0 or not self._gains_without_suspects(afresh=is_cheap, final=final):
+                break
         if final and len(self._aside):
             now, is_aside = self._screening(levels, answers), among(levels, self._aside)
             if (self.tariff.excess(now.expected, answers)[is_aside & ~now.is_odd] > 1).any():
@@ -116,6 +117,7 @@ class Auto:
         if is_better and after.is_odd[is_new].any():
             return True
         self._restore(aside, *state)
+        self._vain += 1
         return False
 
     def _restore(self, aside: Ints, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
@@ -186,6 +188,7 @@ class Auto:
         arrays = {"levels": self.trained, "answers": self._answers}
         tensors |= {name: torch.tensor(np.ascontiguousarray(array), device="cpu") for name, array in arrays.items()}
         return data | {
+            "vain": self._vain,
             "aside": self._aside.tolist(),
             "exceptions": {name: exceptions.to_json() for name, exceptions in self._exceptions.items()},
             "odd_answers": [answer.model_dump() for answer in self.odd_answers],
@@ -194,6 +197,7 @@ class Auto:
     def load(self, data: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.trained, self._answers = tensors["levels"].numpy(), tensors["answers"].numpy()
         self._restore(np.array(data.get("aside", []), dtype=np.int64).reshape(-1, self.trained.shape[1]), data, tensors)
+        self._vain = data.get("vain", 0)
         self._exceptions = {name: Exceptions.from_json(own) for name, own in data.get("exceptions", {}).items()}
         self.odd_answers = list(map(OddAnswer.model_validate, data.get("odd_answers", [])))
         self._write_formula()

@@ -2,6 +2,7 @@
 
 # What stands out
 DEVIATIONS, TOLERANCES = 8, 2  # an error beyond both together is no chance
+ATTAINABLE, LEAST_DEVIATIONS = 0.5, 6  # among few answers: times the root of their number, and at least
 SCALE_QUANTILE, SCALE_DEVIATIONS = 0.9, 1.645  # the others' errors in deviations, and what a normal law gives there
 LEAST_SCALE = 0.5  # odd answers that were fitted inflate the model's noise, but hardly by more than this
 FEW, ANSWERS_PER_FEW = 3, 1_000  # sites that are set aside on suspicion; more mean that the model is wrong
@@ -17,6 +18,7 @@ GROSS, LEAST_GROSS = 8, 0.05  # times what most answers stay within, and at leas
 BENDING_SHARE = 0.25  # of all squared errors in deviations
 NEARLY_RIGHT = 0.9  # of the answers, within the tolerances above: whatever stands out then is worth a look
 TRIALS = 3  # of a fit without them, since a gross slip hides a smaller one
+VAIN_TRIALS = 2  # after these, only a final fit makes another
 TRIAL_GAIN = 0.9  # on the mean logarithm of the other answers' errors
 
 # How far they reach

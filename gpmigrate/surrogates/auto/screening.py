@@ -47,7 +47,10 @@ class Screening:
             return np.zeros(self._answers.shape, dtype=bool)
         scale = np.quantile(self._scores[self._is_learned], c.SCALE_QUANTILE, axis=0) / c.SCALE_DEVIATIONS
         scale = np.maximum(scale, np.where(self._is_learned, c.LEAST_SCALE, 1.0)[:, None])
-        found: Bools = self._errors > c.DEVIATIONS * scale * self._deviations + c.TOLERANCES * self._units
+        # Answers that were fitted have raised the noise, and so lie at most the root of their number of deviations off.
+        attainable = np.clip(c.ATTAINABLE * np.sqrt(self._is_learned.sum()), c.LEAST_DEVIATIONS, c.DEVIATIONS)
+        scale *= np.where(self._is_learned, attainable, c.DEVIATIONS)[:, None]
+        found: Bools = self._errors > scale * self._deviations + c.TOLERANCES * self._units
         for own in found.T:
             if are_many(self._axes, self._levels[own], len(own)):
                 own &= self._was_aside
@@ -104,7 +107,10 @@ class Screening:
 
     @property
     def to_set_aside(self) -> Bools:
-        return self.suspects if not self.is_odd.any() or self._are_few else self._is_cleared
+        """Many new suspects show a wrong model. They do not clear the earlier ones."""
+        if not self.is_odd.any() or self._are_few:
+            return self.suspects
+        return self._is_cleared | (self.suspects & self._was_aside)
 
     def probes(self, *, at_once: bool) -> Ints:
         """The calculator is asked round odd answers once they are what keeps the model from being right."""
