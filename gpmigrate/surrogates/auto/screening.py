@@ -84,8 +84,9 @@ class Screening:
     def _is_misplaced(self) -> Bools:
         """Such an answer shows the rules between the regimes where they are wrong."""
         rows, found = np.flatnonzero(self.is_odd), np.zeros(len(self._levels), dtype=bool)
-        is_given = self._chain.is_of_some_regime(self._levels[rows], self._answers[rows])
-        found[rows] = (is_given | ~self.stands_out[rows]).all(axis=1)
+        levels, answers, chain = self._levels[rows], self._answers[rows], self._chain
+        is_missed = chain.tariff.excess(chain.predict(levels), answers) > 1
+        found[rows] = ((chain.is_of_some_regime(levels, answers) & is_missed) | ~self.stands_out[rows]).all(axis=1)
         return found
 
     @cached_property
