@@ -9,21 +9,23 @@ from typing import TYPE_CHECKING, Any
 from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, InputError, WaitingError
 
 if TYPE_CHECKING:
-    from gpmigrate.api.auditing import export, report, verify
+    from gpmigrate.api.auditing import report, verify
     from gpmigrate.api.checking import certify
     from gpmigrate.api.comparing import benchmark, models
     from gpmigrate.api.declaring import unchanged, withdraw
     from gpmigrate.api.exchanging import ask, tell
+    from gpmigrate.api.exporting import export
     from gpmigrate.api.serving import Model, explain, load, predict, predict_file
     from gpmigrate.api.starting import fit, init, migrate, refine
     from gpmigrate.api.state import Status, status
 
 _HOMES = {
-    "auditing": ("export", "report", "verify"),
+    "auditing": ("report", "verify"),
     "checking": ("certify",),
     "comparing": ("benchmark", "models"),
     "declaring": ("unchanged", "withdraw"),
     "exchanging": ("ask", "tell"),
+    "exporting": ("export",),
     "serving": ("Model", "explain", "load", "predict", "predict_file"),
     "starting": ("fit", "init", "migrate", "refine"),
     "state": ("Status", "status"),

@@ -1,20 +1,17 @@
 """The verbs that hand a run over. They load no calculator, and run nothing that the folder holds."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
 from gpmigrate.certification.standing import Judge, about_the_domain
-from gpmigrate.errors import InputError, require_extra
+from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
 from gpmigrate.run.folder import check_outside_runs
 from gpmigrate.run.seal import SEAL
 from gpmigrate.storage import check_destination
-
-if TYPE_CHECKING:
-    from gpmigrate.certification.exports import Export
 
 
 class Verification(BaseModel):
@@ -70,16 +67,3 @@ def report(
 
     write_report(folder, Path(out), status(run).model_dump(), verify(run, device=device).faults, list(axes), device)
     return Path(out)
-
-
-def export(out: str | Path, *, run: str | Path = DEFAULT_RUN, device: str = "auto") -> "Export":
-    """Write the model as an ONNX graph, once that has been checked against the evidence."""
-    folder = Run(Path(run))
-    check_destination(Path(out), (".onnx",))
-    check_outside_runs(Path(out))
-    require_extra("onnx", "export")
-
-    from gpmigrate.exporting.checking import export_checked
-
-    with Run.alone(folder.path, may_be_read_only=True):
-        return export_checked(folder, Path(out), device)

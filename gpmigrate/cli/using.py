@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 import gpmigrate
 from gpmigrate.cli import options as o
 from gpmigrate.cli import words
-from gpmigrate.cli.terminal import live_progress, warn
+from gpmigrate.cli.terminal import live_progress
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.storage import file_sha256
 
@@ -106,21 +106,3 @@ def verify(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: o
     lines += dict.fromkeys(f"  {text}" for c in found.certificates for text in c["declarations"])
     faults = ["Not verified.", *(f"  {fault}" for fault in found.faults)]
     o.finish(as_json, found.model_dump(), lines if found.verified else faults, success=found.certified)
-
-
-@commands.command()
-def export(
-    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
-    run: o.RunOption = DEFAULT_RUN,
-    device: o.Device = "auto",
-    as_json: o.AsJson = False,
-) -> None:
-    """Write the model as an ONNX graph, checked against the evidence."""
-    made, status = gpmigrate.export(out, run=run, device=device), _standing(run)
-    if not made.recorded:
-        warn(f"{run} is read-only, so the export's hash is not recorded there. Keep it yourself.")
-    lines = [
-        f"Wrote {out}, with SHA-256 {made.sha256}.",
-        f"On {made.checked:,} policies it is within {made.max_deviation_in_tolerances:.2g} tolerances of `predict`.",
-    ]
-    o.finish(as_json, made.model_dump() | {"certified": status.certified}, [*lines, *_lines(status)])

@@ -1,0 +1,36 @@
+"""The command that hands the model to another system."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+import gpmigrate
+from gpmigrate.cli import options as o
+from gpmigrate.cli import words
+from gpmigrate.cli.terminal import warn
+from gpmigrate.places import DEFAULT_RUN
+
+commands = Typer()
+
+
+@commands.command()
+def export(
+    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    as_json: o.AsJson = False,
+) -> None:
+    """Write the model as an ONNX graph, checked against the evidence."""
+    from gpmigrate.api.state import standing
+
+    made, status = gpmigrate.export(out, run=run, device=device), standing(run)
+    if not made.recorded:
+        warn(f"{run} is read-only, so the export's hash is not recorded there. Keep it yourself.")
+    lines = [
+        f"Wrote {out}, with SHA-256 {made.sha256}.",
+        f"On {made.checked:,} policies it is within {made.max_deviation_in_tolerances:.2g} tolerances of `predict`.",
+        words.standing(status),
+        *words.portfolios(status),
+    ]
+    o.finish(as_json, made.model_dump() | {"certified": status.certified}, lines)
