@@ -14,7 +14,7 @@ import peers
 from common import command, parser, source_and_parameters, truth_of
 
 import gpmigrate
-from gpmigrate.comparison.datasets import some_policies
+from gpmigrate.benchmarking.datasets import some_policies
 from gpmigrate.run import Run
 from gpmigrate.tariff import load_tariff
 

@@ -14,7 +14,7 @@ from common import parser, source_and_parameters, truth_of
 from sklearn.cluster import KMeans
 from sklearn.model_selection import KFold
 
-from gpmigrate.comparison.datasets import some_policies
+from gpmigrate.benchmarking.datasets import some_policies
 from gpmigrate.surrogates.encoding import encode
 from gpmigrate.surrogates.registry import create
 from gpmigrate.tariff import load_tariff

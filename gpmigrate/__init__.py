@@ -10,8 +10,8 @@ from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, Input
 
 if TYPE_CHECKING:
     from gpmigrate.api.auditing import report, verify
+    from gpmigrate.api.benchmarking import benchmark, models
     from gpmigrate.api.checking import certify
-    from gpmigrate.api.comparing import benchmark, models
     from gpmigrate.api.declaring import unchanged, withdraw
     from gpmigrate.api.exchanging import ask, tell
     from gpmigrate.api.exporting import export
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "auditing": ("report", "verify"),
     "checking": ("certify",),
-    "comparing": ("benchmark", "models"),
+    "benchmarking": ("benchmark", "models"),
     "declaring": ("unchanged", "withdraw"),
     "exchanging": ("ask", "tell"),
     "exporting": ("export",),

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gpmigrate.comparison.results import MEASURES, Benchmark, Result
+from gpmigrate.benchmarking.results import MEASURES, Benchmark, Result
 from gpmigrate.pages import chart, label, write_page
 from gpmigrate.storage import replacing
 

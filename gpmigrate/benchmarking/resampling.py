@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold
 
-from gpmigrate.comparison.datasets import Priced, Tabled
-from gpmigrate.comparison.results import Result
+from gpmigrate.benchmarking.datasets import Priced, Tabled
+from gpmigrate.benchmarking.results import Result
 from gpmigrate.errors import InputError
 from gpmigrate.tuning.scores import Job, Scorer
 from gpmigrate.tuning.search import Search, tune

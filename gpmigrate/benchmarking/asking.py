@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from gpmigrate.benchmarking.datasets import Priced, some_policies
+from gpmigrate.benchmarking.resampling import Protocol
+from gpmigrate.benchmarking.results import Result
 from gpmigrate.calculators.choice import runner_for
-from gpmigrate.comparison.datasets import Priced, some_policies
-from gpmigrate.comparison.resampling import Protocol
-from gpmigrate.comparison.results import Result
 from gpmigrate.errors import GpmigrateError, InputError
 from gpmigrate.learning.loop import Loop
 from gpmigrate.learning.progress import Listener, Progress

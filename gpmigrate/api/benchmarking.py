@@ -17,7 +17,7 @@ from gpmigrate.tariff.file import default_tariff
 from gpmigrate.workers import open_workers
 
 if TYPE_CHECKING:
-    from gpmigrate.comparison.results import Benchmark
+    from gpmigrate.benchmarking.results import Benchmark
     from gpmigrate.files.reading import Source
 
 _POLICIES, _LOOP_POLICIES, _MOST_POLICIES = 1_000, 5_000, 10_000_000
@@ -89,10 +89,10 @@ def benchmark(
         raise InputError("Inside the loop, models are not tuned. Leave out --trials and --preset, or else --loop.")
     sources = [dataset] if dataset is not None else list(plan["datasets"]) or [default_tariff()]
 
-    from gpmigrate.comparison import asking, datasets
-    from gpmigrate.comparison.output import write_benchmark
-    from gpmigrate.comparison.resampling import Protocol, resample
-    from gpmigrate.comparison.results import Benchmark, Result
+    from gpmigrate.benchmarking import asking, datasets
+    from gpmigrate.benchmarking.output import write_benchmark
+    from gpmigrate.benchmarking.resampling import Protocol, resample
+    from gpmigrate.benchmarking.results import Benchmark, Result
     from gpmigrate.files.reading import is_table
     from gpmigrate.files.source import chosen as with_choices
     from gpmigrate.tuning.scores import Scorer
@@ -141,7 +141,7 @@ def _preset(name: str | None) -> dict[str, Any]:
         return {"datasets": {}}
     if name != "thesis":
         raise InputError(f"There is no preset '{name}'. {suggest(name, ['thesis'])}")
-    return tomllib.loads((files("gpmigrate.comparison") / "thesis.toml").read_text(encoding="utf-8"))
+    return tomllib.loads((files("gpmigrate.benchmarking") / "thesis.toml").read_text(encoding="utf-8"))
 
 
 def _fixed_settings(names: list[str], hp: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
