@@ -16,13 +16,13 @@ from toys import SAVINGS, Toy
 
 import gpmigrate
 from gpmigrate.exporting.graph import Graph
-from gpmigrate.formula import Constant, Formula, Program, Reference
+from gpmigrate.formula import Constant, Formula, Program, Reference, basis
 from gpmigrate.formula.formula import node_kinds
 from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
 from gpmigrate.formula.inputs import Input, Level, along
-from gpmigrate.formula.node import FUNCTIONS, Operation
+from gpmigrate.formula.node import FUNCTIONS, Operation, Quotient
 from gpmigrate.formula.program import in_order
-from gpmigrate.formula.survival import ByYear, Commutation, Kind, SurvivalSum, Year
+from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, Kind, SurvivalSum, Year
 from gpmigrate.formula.tables import Crossing, Nearest, Offset, Table
 from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.tariff import parse_tariff
@@ -57,6 +57,8 @@ SURVIVAL_SUMS = {
 EXAMPLES = {
     **SURVIVAL_SUMS,
     "certain": SurvivalSum("annuity", Commutation(FORCE, (), 20), START, Year(Constant(9.0), START, 19)),
+    "quotient": Quotient(AMOUNT, KIND),
+    "accrual": Accrual(AMOUNT / EachYear(), PARTS, 1 + AGE / 1000, 12),
     "constant": Constant(2.5),
     "next to one": (1 + 5e-8) * AMOUNT + AGE / (1 - 2e-8) + 1,
     "inputs": KIND + AGE * PARTS - AMOUNT,
@@ -117,6 +119,20 @@ def test_a_formula_that_cannot_be_read_is_a_clear_error(damage):
 )
 def test_an_axis_as_a_node_has_the_axis_values(axis):
     np.testing.assert_array_equal(values_of(along(TARIFF, axis)), axis.values(TARIFF, LEVELS))
+
+
+def test_an_accrual_is_the_sum_of_its_years_with_interest():
+    amounts, ages, years = map(values_of, (AMOUNT, AGE, PARTS))
+    slow = sum((year <= years) * amounts / year * (1 + ages / 1000) ** (years - year) for year in range(1, 13))
+    np.testing.assert_allclose(values_of(EXAMPLES["accrual"]), slow)
+
+
+def test_the_tables_and_the_interest_are_read_off_the_nodes():
+    heavier = MORTALITY + ByYear(AGE, np.equal(KIND, 1) * 1.0, np.full(70, np.log(0.5)), 20, sliding=True)
+    lives, interest = basis.mortality(heavier), basis.interest(Commutation(FORCE, (), 20))
+    assert (lives.age, lives.inputs, lives.table_of.tolist(), lives.has_select_years) == (AGE, [KIND], [0, 1, 0], True)
+    np.testing.assert_allclose(lives.tables, np.exp(LOG_RATES) * [[1], [0.5]])
+    np.testing.assert_allclose(interest.tables[interest.table_of, 0], np.expm1(0.004 * np.array([1, 2, 4, 12])))
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 7])

@@ -83,6 +83,10 @@ class Node(NDArrayOperatorsMixin):
 
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
 
+    def rebuilt(self, child: Callable[["Node"], "Node"]) -> "Node":
+        """The same node on other children."""
+        return type(self)(**self.encoded(child, lambda array: array))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self._digest == other._digest
 
@@ -138,6 +142,16 @@ class Operation(Node):
         function = FUNCTIONS[self.function]
         result = function(*(of[operand] for operand in self.operands))
         return result * 1.0 if function in _COMPARISONS else result
+
+
+class Quotient(Node):
+    """0 where the denominator is 0, as for a premium that nobody lives to pay."""
+
+    numerator: Node
+    denominator: Node
+
+    def compute(self, of: Values) -> Any:
+        return np.where(of[self.denominator], of[self.numerator] / of[self.denominator], 0.0)
 
 
 class Cases(Node):

@@ -36,6 +36,15 @@ def in_order(
     return ordered
 
 
+def substituted(root: Node, new: Mapping[Node, Node]) -> Node:
+    """With `new` nodes in place of some."""
+    made = dict(new)
+    for node in in_order([root]):
+        if node not in made and any(child in made for child in node.children):
+            made[node] = node.rebuilt(lambda child: made.get(child, child))
+    return made.get(root, root)
+
+
 class Program:
     """The steps to some `results`. A reference that has no definition is given with the policies."""
 

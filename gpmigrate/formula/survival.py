@@ -10,8 +10,8 @@ import numpy as np
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula.arrays import as_index, gather, in_column, running_sums
 from gpmigrate.formula.inputs import Input
-from gpmigrate.formula.node import Node, Values
-from gpmigrate.formula.program import Program, in_order
+from gpmigrate.formula.node import Constant, Node, Values, as_node
+from gpmigrate.formula.program import Program, in_order, substituted
 
 # Death is never quite certain, so that a value at any later age is still a ratio of two numbers above 0.
 CERTAIN = 1 - 1e-12
@@ -161,3 +161,31 @@ class SurvivalSum(Node):
         return present_value(
             self.kind, lambda name, year: in_column(columns[name], path, year), of[self.start], of[self.end]
         )
+
+
+class EachYear(Node):
+    """The year that an `Accrual` is adding."""
+
+
+class Accrual(Node):
+    """The sum of what is `added` at the end of each year from 1 `until` a year, grown by a factor each year since."""
+
+    added: Node
+    until: Node
+    growth: Node
+    years: int  # the latest that `until` can be
+
+    @cached_property
+    def expanded(self) -> Node:
+        total: Node = Constant(0.0)
+        for year in range(1, self.years + 1):
+            added = substituted(self.added, {EachYear(): as_node(year)})
+            total = as_node(np.where(np.less(self.until, year), total, total * self.growth + added))
+        return total
+
+    @property
+    def needs(self) -> tuple[Node, ...]:
+        return (self.expanded,)
+
+    def compute(self, of: Values) -> Any:
+        return of[self.expanded]

@@ -11,7 +11,8 @@ import numpy as np
 from gpmigrate.arrays import Floats
 from gpmigrate.formula import Constant, Node, as_node
 from gpmigrate.formula.inputs import along
-from gpmigrate.formula.survival import ByYear, Commutation, Kind, SurvivalSum, Year
+from gpmigrate.formula.node import Quotient
+from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, Kind, SurvivalSum, Year
 from gpmigrate.mortality import AGES
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, functions, last_year
@@ -31,7 +32,6 @@ from gpmigrate.surrogates.families.basis.structure import (
     Time,
     Years,
     blended,
-    is_yearly,
     sides,
 )
 from gpmigrate.tariff import Tariff
@@ -39,12 +39,12 @@ from gpmigrate.tariff.axes import Axis
 
 
 class Lowering:
-    """A `step` is 0 or 1 for the anniversary before or after. A `year` is the one that an `Accrued` is adding."""
+    """A `step` is 0 or 1 for the anniversary before or after."""
 
     def __init__(self, tariff: Tariff, hypothesis: Hypothesis) -> None:
         self._tariff, self._hypothesis = tariff, hypothesis
         self._horizon = hypothesis.horizon(tariff.domain, hypothesis.factors)
-        self._made, self._commutation = cache(self._new_factor), cache(self._new_commutation)
+        self._factor, self._commutation = cache(self._new_factor), cache(self._new_commutation)
         self._clock = next(filter(None, map(blended, hypothesis.clocks)), None)
 
     def output(self, output: int, per: Context | None = None) -> Node:
@@ -67,7 +67,7 @@ class Lowering:
     def _terms(self, place: Home) -> dict[Term, float]:
         return {term: self._hypothesis.terms[term] for term in self._hypothesis.by_place.get(place, ())}
 
-    def _sum(self, terms: dict[Term, float], step: int, year: int = 0) -> Any:
+    def _sum(self, terms: dict[Term, float], step: int) -> Any:
         """A factor that several terms share is taken out, as an actuary would write it."""
         factors = [factor for term in terms for factor in dict.fromkeys(term.factors)]
         if not factors:
@@ -79,17 +79,14 @@ class Lowering:
                 inside[Term(term.place, term.factors[:place] + term.factors[place + 1 :])] = number
             else:
                 others[term] = number
-        return self._factor(common, step, year) * self._sum(inside, step, year) + self._sum(others, step, year)
+        return self._factor(common, step) * self._sum(inside, step) + self._sum(others, step)
 
-    def _factor(self, factor: Factor, step: int, year: int = 0) -> Any:
-        return self._made(factor, step, year * is_yearly(factor))
-
-    def _new_factor(self, factor: Factor, step: int, year: int) -> Any:
+    def _new_factor(self, factor: Factor, step: int) -> Any:
         match factor:
             case Context():
                 return factor.of(along(self._tariff, factor.axis))
             case PresentValue():
-                return self._present_value(factor, step, year)
+                return self._present_value(factor, step)
             case Reached():
                 return np.greater_equal(self._before(factor), factor.amount)
             case Place():
@@ -101,10 +98,10 @@ class Lowering:
                 return self._accrued(factor, step)
 
         def total(step: int) -> Any:
-            return self._factor(factor.lead, step, year) + self._sum(self._terms(factor), step, year)
+            return self._factor(factor.lead, step) + self._sum(self._terms(factor), step)
 
         if isinstance(factor, Inverse):
-            return np.where(denominator := self._dated(total), 1 / denominator, 0.0)
+            return Quotient(Constant(1.0), as_node(self._dated(total)))
         return np.maximum(factor.sign * (total(step) if factor.is_blended else self._dated(total)), 0.0)
 
     def _before(self, reached: Reached) -> Node:
@@ -116,18 +113,15 @@ class Lowering:
         terms = {term: n for term, n in self._hypothesis.terms.items() if not any(map(is_later, term.factors))}
         return Lowering(self._tariff, replace(self._hypothesis, terms=terms)).output(reached.output)
 
-    def _accrued(self, accrued: Accrued, step: int) -> Any:
-        until, total = self._year(accrued.until, Constant(0.0), step, 0) * 1.0, as_node(0)
-        interest = np.exp(self._dated(partial(self._factor, accrued.growth))) if accrued.growth else 1.0
-        for year in range(1, last_year(accrued.until, self._tariff.domain) + 1):
-            added = self._factor(accrued.reserve, 0, year)
-            added = added * self._factor(accrued.price, 0, year) if accrued.is_spent else added
-            total = as_node(np.where(np.less(until, year), total, total * interest + added))
-        return total
+    def _accrued(self, accrued: Accrued, step: int) -> Accrual:
+        added = self._factor(accrued.reserve, 0) * (self._factor(accrued.price, 0) if accrued.is_spent else 1)
+        growth = np.exp(self._dated(partial(self._factor, accrued.growth))) if accrued.growth else 1
+        until, years = self._year(accrued.until, Constant(0.0), step), last_year(accrued.until, self._tariff.domain)
+        return Accrual(added, until, as_node(growth), years)
 
-    def _present_value(self, value: PresentValue, step: int, year: int) -> Any:
-        start = self._year(value.start, Constant(0.0), step, year)
-        end = self._year(value.end, start, step, year)
+    def _present_value(self, value: PresentValue, step: int) -> Any:
+        start = self._year(value.start, Constant(0.0), step)
+        end = self._year(value.end, start, step)
         if value.kind == Kind.YEARS:
             return (end - start) * 1.0
         total: Any = Constant(0.0)
@@ -139,9 +133,9 @@ class Lowering:
     def _years(self, years: Years) -> Node:
         return as_node(years.whole(along(self._tariff, Axis(years.weights))))
 
-    def _year(self, time: Time, earliest: Node, step: int, year: int) -> Year:
+    def _year(self, time: Time, earliest: Node, step: int) -> Year:
         if time == EACH_YEAR:
-            return Year(as_node(year), earliest, self._horizon)
+            return Year(EachYear(), earliest, self._horizon)
         each = [self._years(years) + step * years.is_blended for years in time]
         return Year(reduce(np.minimum, each) if each else as_node(self._horizon), earliest, self._horizon)
 
