@@ -72,7 +72,13 @@ def test_a_run_that_may_yet_certify_is_not_stopped(rounds):
     ],
 )
 def test_a_run_that_gets_nowhere_is_stopped(rounds):
-    assert 3_000 < stops_at(rounds) < 4_000
+    assert 2_500 < stops_at(rounds) < 4_000
+
+
+def test_a_model_that_has_just_got_a_whole_table_has_a_round_to_show_it():
+    rounds = history([40, 60] * 6, still_missed=0)
+    assert stall_of(rounds, {})
+    assert not stall_of([*rounds[:-1], rounds[-1].model_copy(update={"answers": 12_000})], {})
 
 
 def test_with_rounding_inside_the_calculator_a_run_stops_once_it_has_come_down_to_that():

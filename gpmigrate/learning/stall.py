@@ -11,6 +11,7 @@ _WINDOW, _LONGEST_WINDOW = 2.0, 3_000  # progress is judged since there were hal
 _RECENT = 2  # rounds, of which the better counts
 _LEAST_PACE, _DOUBLINGS = 2.0, 3  # for each doubling of the answers; an error has to be gone within so many more
 _COUNT_PACE, _FEW_MISSES = 1.5, 3  # for the number of misses, in which a few are chance
+_LEAP, _MOST = 2.0, 0.25  # more growth than any batch brings; a share of the answers that no table misses
 _RARE = 0.02  # of fresh answers: a model that learns each such miss can still certify
 
 # Where the calculator's answers scatter by more than the tolerance, so that no formula can certify
@@ -59,12 +60,15 @@ def _is_stuck(rounds: Sequence[Round], name: str, scatter: float) -> bool:
     if scatter and own.fresh_missed >= _RARE and answers >= _ROUGH_ANSWERS:
         is_down_to_it = own.typical_error <= _NEAR * scatter and own.worst <= _NEAR * max(own.typical, 1)
         return is_down_to_it or _has_not_improved(rounds, name, answers / _ROUGH_WINDOW)
-    # In two rounds running: a model that has just been given a whole table has yet to show what that is worth.
-    return all(_is_idle(some, name) for some in (rounds, rounds[:-1]))
+    if not _is_idle(rounds, name):
+        return False
+    # A model that gives most of its answers may just have got a whole table, and has yet to show what that is worth.
+    may_be_new = answers > _LEAP * rounds[-2].answers or not _is_idle(rounds[:-1], name)
+    return own.still_missed > _MOST * answers or not may_be_new
 
 
 def _is_idle(rounds: Sequence[Round], name: str) -> bool:
-    if not rounds or (answers := rounds[-1].answers) < _LEAST_ANSWERS or _is_within_reach(rounds, name):
+    if (answers := rounds[-1].answers) < _LEAST_ANSWERS or _is_within_reach(rounds, name):
         return False
     return _has_not_improved(rounds, name, max(answers / _WINDOW, answers - _LONGEST_WINDOW))
 

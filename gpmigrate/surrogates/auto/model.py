@@ -139,7 +139,9 @@ class Auto:
             if exceptions := Exceptions.of(evidence, enclosed, in_table):
                 self._exceptions[name] = exceptions
                 rows.known[model.value] = rows.evaluate(exceptions.node(self.axes, levels, y, model.value))
-            is_odd = now.stands_out[:, model.index] & (among(levels, self._aside) | now.surroundings.is_enclosed)
+            # While a formula is far off, it is no news that an answer of the calculator contradicts it.
+            is_told = among(levels, self._aside) & (now.is_labelled | now.is_close[model.index])
+            is_odd = now.stands_out[:, model.index] & (is_told | now.surroundings.is_enclosed)
             odd = evidence.misses(np.flatnonzero(is_odd))
             self.odd_answers += exceptions.described(name, evidence, odd, now.is_labelled)
 

@@ -64,11 +64,15 @@ class Screening:
     def surroundings(self) -> Surroundings:
         return Surroundings(self._axes, self._levels, self.is_odd, self.is_labelled)
 
+    @cached_property
+    def is_close(self) -> Bools:
+        """For each output, whether nearly all answers are."""
+        return np.asarray((self._errors <= c.TOLERANCES * self._units).mean(axis=0) >= c.NEARLY_RIGHT)
+
     @property
     def is_nearly_right(self) -> bool:
-        """In some output with an odd answer, nearly all others are close."""
-        is_close = (self._errors <= c.TOLERANCES * self._units).mean(axis=0) >= c.NEARLY_RIGHT
-        return bool((is_close & self.stands_out.any(axis=0)).any())
+        """In some output with an odd answer."""
+        return bool((self.is_close & self.stands_out.any(axis=0)).any())
 
     @property
     def is_bent(self) -> bool:
