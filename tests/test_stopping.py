@@ -54,7 +54,7 @@ def stops_at(rounds, scatter=0.0):
     [
         pytest.param(history([7e3, 2e4, 6e3, 6e3, 7e3, 6e3, 5e3, 4e3, 600, 30, 6, 1.5, 1, 0.5]), id="a late start"),
         pytest.param(history([4e3 * 0.6**n for n in range(17)]), id="slow and steady"),
-        pytest.param(history([900] * 14, [900 * 0.5**n for n in range(14)]), id="a corner keeps the worst up"),
+        pytest.param(history([900] * 14, [900 * 0.6**n for n in range(14)]), id="a corner keeps the worst up"),
         pytest.param(history([3e3] * 16, [0.1] * 16, 0.004, 0), id="rare misses that it learns"),
         pytest.param(history([0.9, 1.5] * 8, [0.4] * 16, 0.01, 0), id="at the edge of the tolerance"),
     ],
