@@ -176,3 +176,17 @@ def test_a_listed_policy_is_found_in_a_domain_too_large_to_number():
     expected = np.zeros(len(policies))
     expected[listed] = np.arange(1, 301)
     assert Program([place_among(domain, policies[listed], range(3))])(policies)[0].tolist() == expected.tolist()
+
+
+def test_a_batch_calculator_is_probed_round_a_mistyped_rate_in_few_nights():
+    toy = Toy(".", **mistyped((9.4, "p.amount > 0"))).as_batch()
+    gpmigrate.fit(data=pd.concat([toy.labelled(400), in_cell(toy)[100:101]]))
+    for _ in range(7):
+        try:
+            gpmigrate.refine(12_000)
+        except gpmigrate.WaitingError:
+            policies = gpmigrate.ask()
+            gpmigrate.tell(policies.join(toy.truth(policies)))
+    status = gpmigrate.status()
+    assert (status.certified, [odd.is_listed for odd in status.odd_answers]) == (True, [True])
+    assert worst_excess(in_cell(toy)) <= 1
