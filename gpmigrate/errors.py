@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-_EXTRAS = {"xgboost": ["xgboost"], "onnx": ["onnx", "onnxruntime"], "dask": ["distributed"]}
+_EXTRAS = {
+    "xgboost": ["xgboost"],
+    "onnx": ["onnx", "onnxruntime"],
+    "dask": ["distributed"],
+    "workbook": ["ironcalc", "openpyxl"],
+}
 _OUT_OF_MEMORY = re.compile(
     "out of memory|DefaultCPUAllocator|_STATUS_ALLOC_FAILED|bad.alloc|(failed to|cannot) allocate memory", re.IGNORECASE
 )

@@ -1,15 +1,19 @@
 """A calculator's faults are named, cost no stored answer, and never reach the model."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from toys import ANNUITY, Toy, worst_excess
 
 import gpmigrate
 from gpmigrate.calculators.chunks import Pace
+from gpmigrate.calculators.kinds import load_calculator
 from gpmigrate.run import Run
+from gpmigrate.storage import file_sha256
 
 GOOD = 'good = pd.DataFrame({"worth": p.start + 2.0 * p.years})\n'
 LATER = GOOD + 'if len(open("asked.csv").readlines()) < 20:\n    return good\n'
@@ -245,3 +249,32 @@ def test_a_chunk_is_a_second_of_work_or_twice_the_start_up(start, each, least, m
     for _ in range(9):
         pace.observe(pace.size, start + each * pace.size)
     assert least <= pace.size <= most
+
+
+def of_kind(kind, most=40, fee=0):
+    """Adds up start, twice the years and a fee, and rejects a policy whose start and years exceed `most`."""
+    toy = Toy(".", **ANNUITY | {"body": f"{GOOD}return (good + {fee}).mask(p.start + p.years > {most})"})
+    if kind == "workbook":
+        return toy.as_workbook(worth=f"=IF(start+years>{most},NA(),start+2*years+{fee})")
+    return toy.as_command() if kind == "command" else toy
+
+
+@pytest.mark.parametrize("kind", ["python", "command", "workbook"])
+class TestEveryLiveKind:
+    def test_it_answers_in_order_rejects_single_policies_and_knows_its_file(self, kind):
+        toy = of_kind(kind, most=38)
+        levels = toy.tariff.domain.enumerate()[::-1]
+        with closing(load_calculator(toy.tariff)) as calculator:
+            np.testing.assert_array_equal(calculator(levels), toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))))
+            name = "legacy.xlsx" if kind == "workbook" else "legacy.py"
+            assert calculator.files[name] == file_sha256(Path(name))
+
+    def test_its_rejections_are_worded_as_a_constraint(self, cli, kind):
+        of_kind(kind, most=38)
+        assert "likely missing: start + years <= 38." in cli("fit").err
+
+    def test_its_certificate_does_not_outlast_an_edit(self, kind):
+        of_kind(kind)
+        assert gpmigrate.migrate(budget=2_000).certified
+        of_kind(kind, fee=1)
+        assert not gpmigrate.status().certified

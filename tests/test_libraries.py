@@ -26,7 +26,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [line for name in ("dask", "onnx", "xgboost") for line in project["optional-dependencies"][name]]
+    extras = [
+        line for name in ("dask", "onnx", "workbook", "xgboost") for line in project["optional-dependencies"][name]
+    ]
     required = [Requirement(line) for line in project["dependencies"] + extras]
     declared = {canonicalize_name(name) for one in required for name in (one.name, *one.extras)}
     imported = set()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xlsxwriter
 
 import gpmigrate
 from gpmigrate.tariff import load_tariff
@@ -106,6 +107,17 @@ class Toy:
         self.path.write_text(
             self.path.read_text().replace('python = "legacy.py:price"', f"command = {program}\n{options}")
         )
+        return self
+
+    def as_workbook(self, **formulas):
+        """A workbook with these formulas for the outputs, saved with one policy and its true outputs."""
+        [saved] = self.labelled(1).to_dict("records")
+        with xlsxwriter.Workbook(self.folder / "legacy.xlsx") as book:
+            sheet = book.add_worksheet()
+            for row, (name, value) in enumerate(saved.items()):
+                book.define_name(name, f"=Sheet1!$A${row + 1}")
+                sheet.write(row, 0, *((formulas[name], None, value) if name in formulas else (value,)))
+        self.path.write_text(self.path.read_text().replace('python = "legacy.py:price"', 'workbook = "legacy.xlsx"'))
         return self
 
     def as_batch(self):

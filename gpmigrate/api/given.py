@@ -36,7 +36,8 @@ def read_given(data: Source, tariff: Tariff, decimal: str | None) -> Given:
 
 
 def _asks_alike(one: Tariff, other: Tariff) -> bool:
-    calls = [t.calculator and (t.calculator.python, t.calculator.command, set(t.domain.names)) for t in (one, other)]
+    asking = {"python", "command", "workbook", "cells"}
+    calls = [t.calculator and (t.calculator.model_dump(include=asking), set(t.domain.names)) for t in (one, other)]
     return calls[0] == calls[1]
 
 

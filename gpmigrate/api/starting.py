@@ -1,5 +1,6 @@
 """The verbs that start a run and make it learn."""
 
+import os
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from gpmigrate.api import ASKING
 from gpmigrate.api.state import Status, status
-from gpmigrate.errors import InputError, suggest
-from gpmigrate.files.source import chosen
+from gpmigrate.errors import InputError, require_extra, suggest
+from gpmigrate.files.defined_names import names_cells
+from gpmigrate.files.source import WORKBOOK, chosen
 from gpmigrate.learning.progress import Listener, unheard
 from gpmigrate.mortality import candidates_of
 from gpmigrate.places import DEFAULT_RUN, REPORT
@@ -34,9 +36,13 @@ def init(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> list[Path]:
-    """Write a tariff file: drafted from labelled `data`, or else a commented one with an example calculator."""
-    path = Path(path)
-    if (data is None) != (not outputs):
+    """Write a tariff file: drafted from `data`, or else a commented one with an example calculator.
+
+    `data` is labelled rows, or a workbook that calculates. For that, `outputs` may be left out, or name its cells.
+    """
+    path, outputs = Path(path), [outputs] if isinstance(outputs, str) else outputs
+    workbook = _calculating_workbook(data, outputs)
+    if (data is None) != (not outputs) and not workbook:
         raise InputError("A draft needs both the data and its output columns: --from FILE --outputs A,B.")
     templates = files("gpmigrate.api") / "templates"
     if data is None:
@@ -45,11 +51,10 @@ def init(
     else:
         from gpmigrate.files.draft import draft_tariff
 
-        texts = {
-            path: draft_tariff(
-                chosen(data, sheet, encoding), [outputs] if isinstance(outputs, str) else outputs, decimal
-            )
-        }
+        if workbook and (decimal or sheet or encoding):
+            raise InputError("--decimal, --sheet and --encoding are for labelled rows, whose columns --outputs names.")
+        source = chosen(data, sheet, encoding)
+        texts = {path: _draft_around(workbook, path, outputs) if workbook else draft_tariff(source, outputs, decimal)}
         try:
             parse_tariff(texts[path])
         except InputError as error:
@@ -60,6 +65,21 @@ def init(
         with replacing(target) as temporary:
             temporary.write_text(text, encoding="utf-8")
     return list(texts)
+
+
+def _calculating_workbook(data: "Source | None", outputs: Sequence[str]) -> Path | None:
+    is_workbook = isinstance(data, str | Path) and Path(data).suffix.lower() in WORKBOOK
+    return Path(str(data)) if is_workbook and names_cells(Path(str(data)), outputs) else None
+
+
+def _draft_around(workbook: Path, tariff: Path, outputs: Sequence[str]) -> str:
+    require_extra("workbook", "Without --outputs that name its columns, a workbook is taken for the calculator. That")
+    from gpmigrate.files.formulas import Book
+    from gpmigrate.files.workbook_draft import draft_from_workbook
+
+    folder, whole = tariff.resolve().parent, workbook.resolve()
+    place = Path(os.path.relpath(whole, folder)) if whole.drive == folder.drive else whole
+    return draft_from_workbook(Book(workbook), place.as_posix(), outputs)
 
 
 def fit(

@@ -26,7 +26,8 @@ def edited_files(tariff: Tariff, calculator: Origin) -> list[str]:
     if not tariff.calculator:
         return []
     found = _on_disk(tariff, calculator.files)
-    line = " ".join([tariff.calculator.python or "", *tariff.calculator.arguments(tariff.parameters)])
+    section = tariff.calculator
+    line = " ".join([section.python or section.workbook or "", *section.arguments(tariff.parameters)])
     words = set(re.split(r"[\s=:./\\]+", line))
     named = [name for name, digest in calculator.files.items() if digest and set(Path(name).stem.split(".")) <= words]
     if not (any(found.values()) and all(found[name] for name in named)):

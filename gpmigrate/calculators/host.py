@@ -1,4 +1,4 @@
-"""The process in which a Python calculator runs. To start quickly, it imports little but pandas."""
+"""The process in which a Python calculator or a workbook runs. To start quickly, it imports little but pandas."""
 
 import importlib
 import importlib.util
@@ -19,6 +19,7 @@ import pandas as pd
 from gpmigrate.arrays import Floats
 from gpmigrate.calculators.belongings import Belongings
 from gpmigrate.calculators.tracing import Tracer
+from gpmigrate.calculators.wiring import Wiring
 from gpmigrate.errors import CalculatorError, GpmigrateError, InputError
 
 
@@ -30,6 +31,7 @@ class Order(NamedTuple):
     files: Sequence[str]
     parameters: dict[str, Any]
     packages: Sequence[str]  # of the built-in tariffs
+    wiring: Wiring | None = None  # if the target is a workbook
 
 
 class Report(NamedTuple):
@@ -78,11 +80,22 @@ class _Host:
         return Report(self._belongings.files, self._belongings.written, **outcome)
 
     def load(self) -> Sequence[tuple[str, Floats]]:
-        folder, (source, name) = self._order.folder, self._order.target.rsplit(":", 1)
         try:
             self._belongings.note_listed(self._order.files)
+            workbook = self._order.wiring and self._load_workbook(self._order.wiring)
         except InputError as error:
             raise _RefusalError(error) from None
+        self._function: Any = workbook or self._load_function()
+        return ()
+
+    def _load_workbook(self, wiring: Wiring) -> Any:
+        from gpmigrate.calculators.workbook import WorkbookFunction
+
+        self._belongings.note_certain(Path(self._order.target))
+        return WorkbookFunction(self._order.folder / self._order.target, wiring, self._order.parameters)
+
+    def _load_function(self) -> Any:
+        folder, (source, name) = self._order.folder, self._order.target.rsplit(":", 1)
         for package in self._order.packages:
             _give_way(package, folder)
         sys.argv[:] = [source]
@@ -97,8 +110,7 @@ class _Host:
                 self._tracer.note_module(Path(spec.origin))
                 self._belongings.note_certain(Path(spec.origin))
             module = _run_file(spec) if spec and source.endswith(".py") else importlib.import_module(source)
-            self._function: Any = reduce(getattr, name.split("."), module)
-        return ()
+            return reduce(getattr, name.split("."), module)
 
     def price(self, columns: dict[str, np.ndarray]) -> Sequence[tuple[str, Floats]]:
         policies = pd.DataFrame(columns)

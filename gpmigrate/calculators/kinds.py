@@ -21,7 +21,7 @@ class Request(NamedTuple):
 
 def warm_up(workers: Workers, tariff: Tariff) -> None:
     """Start a Python calculator's process, so that it loads pandas while this one loads torch."""
-    if tariff.calculator and tariff.calculator.python:
+    if tariff.calculator and tariff.calculator.is_hosted:
         for _ in range(workers.count):
             workers.submit(_start_spare, None)
 
@@ -31,15 +31,18 @@ def _start_spare(_: None) -> None:
         holdings()[_SPARE] = Process()
 
 
+def load_calculator(tariff: Tariff, spare: Process | None = None) -> Calculator:
+    assert tariff.calculator
+    return PythonCalculator(tariff, spare) if tariff.calculator.is_hosted else CommandCalculator(tariff)
+
+
 def _calculator(request: Request) -> Calculator:
     held, tariff = holdings(), request.tariff
     assert tariff.calculator
     if request.session not in held:
-        spare = held.pop(_SPARE, None) if tariff.calculator.python else None
+        spare = held.pop(_SPARE, None) if tariff.calculator.is_hosted else None
         release()
-        held[request.session] = (
-            PythonCalculator(tariff, spare) if tariff.calculator.python else CommandCalculator(tariff)
-        )
+        held[request.session] = load_calculator(tariff, spare)
     calculator: Calculator = held[request.session]
     return calculator
 

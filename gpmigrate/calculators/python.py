@@ -1,6 +1,7 @@
 """A calculator that is a Python function from a data frame of policies to a data frame of outputs.
 
-It runs in a process of its own, so that its modules, its output and its crashes stay its own.
+It runs in a process of its own, so that its modules, its output and its crashes stay its own. A workbook becomes
+such a function there.
 """
 
 import multiprocessing
@@ -17,7 +18,8 @@ import numpy as np
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.calculators.base import ChunkError, timed_out
 from gpmigrate.calculators.host import Order, Report
-from gpmigrate.errors import CalculatorError, InputError
+from gpmigrate.calculators.wiring import Wiring
+from gpmigrate.errors import CalculatorError, InputError, require_extra
 from gpmigrate.processes import Tree, describe_exit, handing_over
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.columns import fold
@@ -91,7 +93,10 @@ class PythonCalculator:
         self._tariff, self._timeout = tariff, section.timeout
         self.retries = section.retries if "retries" in section.model_fields_set else 1
         packages = sorted({entry.module for entry in built_in_tariffs().values()})
-        self._order = Order(str(section.python), tariff.folder, section.files, tariff.parameters, packages)
+        if section.workbook:
+            require_extra("workbook", "A workbook as the calculator")
+        target, wiring = (section.workbook, Wiring.of(tariff)) if section.workbook else (str(section.python), None)
+        self._order = Order(target, tariff.folder, section.files, tariff.parameters, packages, wiring)
         self._load(process or Process())
 
     def _load(self, process: Process) -> None:

@@ -21,7 +21,7 @@ _MAX_CONSTRAINED = 10
 _EVIDENCE = 15  # rows that would break a constraint, were the columns independent
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -29,18 +29,18 @@ def _is_name(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
-def _key(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else _quoted(name)
+def key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else quoted(name)
 
 
 def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) -> str:
     columns = read_columns(source, outputs, decimal, _MAX_ROWS)
     rows, numeric = columns.rows, {name: values for name, values in columns.inputs.items() if values.dtype != object}
     inputs = {name: None if name in numeric else _text_input(name, values) for name, values in columns.inputs.items()}
-    results = [f"{_key(name)} = {_tolerance(values[np.isfinite(values)])}" for name, values in columns.outputs.items()]
+    results = [f"{key(name)} = {_tolerance(values[np.isfinite(values)])}" for name, values in columns.outputs.items()]
     constraints, tops = _constraints(numeric)
     for name in filter(columns.is_contract_number, numeric):
-        inputs[name] = f"# {_key(name)} is left out: it looks like a contract number"
+        inputs[name] = f"# {key(name)} is left out: it looks like a contract number"
     lines = [line or _numeric_input(name, numeric[name], tops.get(name)) for name, line in inputs.items()]
     if all(line.startswith("#") for line in lines):
         reasons = "".join(f" {line.removeprefix('# ')}." for line in lines[:5])
@@ -50,7 +50,7 @@ def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) ->
             f"# Drafted from {rows:,} rows. Check the ranges, constraints and tolerances against the tariff's terms,",
             "# and remove any input that does not affect the price.",
             'name = "drafted"',
-            f"constraints = [{', '.join(map(_quoted, constraints))}]",
+            f"constraints = [{', '.join(map(quoted, constraints))}]",
             "\n[inputs]",
             *lines,
             "\n[outputs]  # passes where |error| <= max(abs, rel * |true value|)",
@@ -62,31 +62,35 @@ def draft_tariff(source: Source, outputs: Sequence[str], decimal: str | None) ->
 
 def _tolerance(values: Floats) -> str:
     decimals = decimals_in(values)
+    return tolerance_for(2 if decimals == 1 else decimals)
+
+
+def tolerance_for(decimals: int | None) -> str:
     if decimals is None:
         return "{ abs = 2e-7, rel = 1e-6 }"
-    step = 10.0 ** -(2 if decimals == 1 else decimals)
+    step = 10.0**-decimals
     return f"{{ abs = {2 * step:g}, rel = 1e-6, round = {step:g} }}"
 
 
 def _text_input(name: str, cells: np.ndarray) -> str:
     words = {fold(word): word for word in pd.unique(cells) if word}
     if not is_category(len(words), len(cells)):
-        return f"# {_key(name)} is left out: with {len(words):,} different texts it is no category"
-    return f"{_key(name)} = {{ values = [{', '.join(map(_quoted, sorted(words.values())))}] }}"
+        return f"# {key(name)} is left out: with {len(words):,} different texts it is no category"
+    return f"{key(name)} = {{ values = [{', '.join(map(quoted, sorted(words.values())))}] }}"
 
 
 def _numeric_input(name: str, column: Floats, top: float | None) -> str:
     present = column[np.isfinite(column)]
     values, decimals = np.unique(present), decimals_in(present)
     if decimals is None:
-        return f"# {_key(name)} is left out: it has over {MAX_DECIMALS} decimals. Round it, and give its range and step"
+        return f"# {key(name)} is left out: it has over {MAX_DECIMALS} decimals. Round it, and give its range and step"
     if len(values) <= 6 and (len(values) < 3 or decimals or np.diff(values).max() > 1) and len(column) > 30:
-        return f"{_key(name)} = {{ values = [{', '.join(f'{value:.{decimals}f}' for value in values)}] }}"
+        return f"{key(name)} = {{ values = [{', '.join(f'{value:.{decimals}f}' for value in values)}] }}"
     low, high = values[0], max(values[-1], top or -np.inf)
     if (high - low) * 10**decimals > MAX_TABLE and low >= 0:  # other contracts will lie a little outside
         low, high = _rounded(low, math.floor), _rounded(high, math.ceil)
     step = f", step = {10**-decimals:.{decimals}f}" if decimals else ""
-    return f"{_key(name)} = {{ min = {low:.{decimals}f}, max = {high:.{decimals}f}{step} }}"
+    return f"{key(name)} = {{ min = {low:.{decimals}f}, max = {high:.{decimals}f}{step} }}"
 
 
 def _rounded(value: float, towards: Callable[[float], int]) -> float:

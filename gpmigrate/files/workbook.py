@@ -2,7 +2,8 @@
 
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -40,24 +41,30 @@ def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
         raise InputError(f"{path} has over {MAX_CELLS:,} cells or unpacks to over 2 GB. Save its sheet as CSV.")
 
 
-def read_sheet(path: Path, expected: Collection[str], wanted: str | None) -> Sheet:
-    """The `wanted` sheet, or else the only visible one that holds policies."""
+@contextmanager
+def opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, archive)
-            with CalamineWorkbook.from_path(path) as book:
-                sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-                visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            filled = [name for name in sheets if sheets[name].height]
-            names = [name for name in filled if (name in visible if wanted is None else fold(name) == fold(wanted))]
-            if not names and wanted is not None:
-                raise InputError(f"{path} has no sheet '{wanted}' with rows. {suggest(wanted, filled)}")
-            if not names:
-                raise InputError(f"{path} is empty. Save it with a header row.")
-            name, header, titles = _choose(path, {name: sheets[name] for name in names}, expected)
-            values, shown = _tables(sheets[name], header, padded_cells(archive, name))
+            yield archive
     except (CalamineError, zipfile.BadZipFile, ParseError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it anew as xlsx, without a password.") from None
+
+
+def read_sheet(path: Path, expected: Collection[str], wanted: str | None) -> Sheet:
+    """The `wanted` sheet, or else the only visible one that holds policies."""
+    with opened(path) as archive:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+            visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        filled = [name for name in sheets if sheets[name].height]
+        names = [name for name in filled if (name in visible if wanted is None else fold(name) == fold(wanted))]
+        if not names and wanted is not None:
+            raise InputError(f"{path} has no sheet '{wanted}' with rows. {suggest(wanted, filled)}")
+        if not names:
+            raise InputError(f"{path} is empty. Save it with a header row.")
+        name, header, titles = _choose(path, {name: sheets[name] for name in names}, expected)
+        values, shown = _tables(sheets[name], header, padded_cells(archive, name))
     return Sheet(name, [other for other in filled if other != name], titles, values, shown)
 
 

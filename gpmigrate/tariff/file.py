@@ -150,6 +150,9 @@ def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any
             raise InputError(f"{key} must be a number such as {file.parameters[key]}, not '{value}'.")
         if value != file.parameters[key] and file.calculator and not file.calculator.takes(key):
             raise InputError(f"the calculator never sees '{key}'. A command takes it as an argument: \"{{{key}}}\".")
+    parameters = {**file.parameters, **(overrides or {})}
+    if file.calculator and file.calculator.workbook:
+        _check_cells(file.calculator.cells, list(columns), parameters)
     return Tariff(
         name=file.name,
         text=text,
@@ -158,9 +161,22 @@ def parse_tariff(text: str, path: Path = LOCAL_FILE, overrides: Mapping[str, Any
         outputs=file.outputs,
         hints={name: Expression(hint, file.inputs, condition=False) for name, hint in file.axes.items()},
         calculator=file.calculator,
-        parameters={**file.parameters, **(overrides or {})},
+        parameters=parameters,
         tables=file.tables,
     )
+
+
+def _check_cells(cells: Mapping[str, str], columns: list[str], parameters: Mapping[str, Any]) -> None:
+    for name in cells:
+        if name not in (known := [*columns, *parameters]):
+            raise InputError(f"'{name}' under cells is no input, output or parameter. {suggest(name, known)}")
+    for name, value in parameters.items():
+        if name in columns:
+            raise InputError(
+                f"'{name}' is both a parameter and a column, and a workbook has one cell for it. Remove one."
+            )
+        if not isinstance(value, int | float | str):
+            raise InputError(f"the parameter '{name}' has to fit a workbook's cell. Give one number or text.")
 
 
 def _explain(error: ValidationError) -> str:
