@@ -18,6 +18,8 @@ from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.families.base import Family, Fit, Task
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source, proportional_amount
 from gpmigrate.surrogates.findings import Findings
+from gpmigrate.surrogates.shell.form import Round
+from gpmigrate.surrogates.shell.quotes import coarse_step, rounding_of
 from gpmigrate.tariff.axes import Axes, Axis
 
 
@@ -70,7 +72,8 @@ class OutputModel:
     def plan(
         self, levels: Ints, answers: Floats, earlier: Sequence[int], findings: Findings, rng: np.random.Generator
     ) -> Plan:
-        y, half_step, self.findings = answers[:, self.index], (self._spec.round or 0.0) / 2, findings
+        y, self.findings = answers[:, self.index], findings
+        half_step = rounding_of(self._spec, y) / 2
         made_of = Ingredients.of(self._axes, levels, answers, earlier)
         pieces = find_pieces(made_of, y, half_step, self._spec.unit(y), rng)
         rows = self._smooth_rows(fitting(pieces, made_of, y, half_step))
@@ -92,7 +95,7 @@ class OutputModel:
         axes = sorted(self._axes.all, key=lambda axis: not self.findings.allows(axis))
         # Common values that no rules can place, such as grades, are no regimes: the smooth part has to learn them.
         for pieces in (plan.pieces, plan.pieces[:0]):
-            fits, values = fitting(pieces, made_of, y, (self._spec.round or 0.0) / 2), made_of.values @ pieces.T
+            fits, values = fitting(pieces, made_of, y, rounding_of(self._spec, y) / 2), made_of.values @ pieces.T
             self.trained = self._smooth_rows(fits)
             if len(self.trained):
                 smooth = self._fit_smooth(plan, known, y, links, final).predict(known)
@@ -104,7 +107,7 @@ class OutputModel:
             chosen = self.regimes.choose(self._tariff, known.levels, values)
             if fits[np.arange(len(y)), chosen].mean() >= 1 - c.MOST_MISPLACED:
                 break
-        self._write_formula()
+        self._write_formula(y)
 
     def _fit_smooth(
         self, plan: Plan, known: Rows, y: Floats, links: Mapping[Reference, list[Axis]], final: bool
@@ -119,10 +122,11 @@ class OutputModel:
             )
         return self.smooth
 
-    def _write_formula(self) -> None:
+    def _write_formula(self, y: Floats) -> None:
         values = [*self.regimes.formulas(self._tariff), *([self.smooth.node] if self.smooth else [])]
         self.parts = {self.rate: self.rated.rate.node} if self.rated and self.rated.rate else {}
-        self.parts[self.value] = self.regimes.node(self._tariff, values)
+        value, has_lines = self.regimes.node(self._tariff, values), self.regimes.pieces[:, 1:].any()
+        self.parts[self.value] = Round(coarse_step(self._spec, y) if has_lines else 0.0)(value)
         self._predicting, self._regime_values = Program(list(self.parts.values())), Program(values)
 
     def predict(self, known: Rows) -> None:
@@ -150,4 +154,4 @@ class OutputModel:
         self.findings = Findings([tuple(map(tuple, move)) for move in data["invariant"]], [])
         y = answers[:, self.index]
         self._part.load(known, y, self._sample(known, y, self.trained), data, tensors)
-        self._write_formula()
+        self._write_formula(y)

@@ -11,6 +11,7 @@ from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.families.samples import Source
 from gpmigrate.surrogates.findings import plateaus
+from gpmigrate.surrogates.shell.quotes import rounding_of
 from gpmigrate.tariff.axes import Axes, Axis
 
 
@@ -30,7 +31,9 @@ class Ingredients(NamedTuple):
         exact = np.column_stack([np.ones(len(levels)), *(amount.values(axes.tariff, levels) for amount in amounts)])
         return Ingredients(
             values=np.hstack([exact, answers[:, earlier]]),
-            rounding=np.array([0.0] * exact.shape[1] + [(specs[other].round or 0.0) / 2 for other in earlier]),
+            rounding=np.array(
+                [0.0] * exact.shape[1] + [rounding_of(specs[other], answers[:, other]) / 2 for other in earlier]
+            ),
             units=np.column_stack([0 * exact, *(specs[other].unit(answers[:, other]) for other in earlier)]),
             amounts=len(amounts),
             sources=[*amounts, *(Reference.unrounded(names[other]) for other in earlier)],

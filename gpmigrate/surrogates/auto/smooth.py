@@ -8,16 +8,18 @@ import numpy as np
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints, spread_evenly, without
+from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto.contest import Contest
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.families.base import Family, Fit, Task
-from gpmigrate.surrogates.families.rounded import Rounded
+from gpmigrate.surrogates.families.rounded import Rounded, RoundedOutput
 from gpmigrate.surrogates.families.samples import Rows, Sample, proportional_amount
 from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.book import Book
 from gpmigrate.surrogates.shell.cells import at_top
 from gpmigrate.surrogates.shell.fitted import Shelled
+from gpmigrate.surrogates.shell.quotes import coarse_step
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes
 
@@ -36,8 +38,13 @@ class SmoothPart:
     @property
     def ranked(self) -> list[Fit]:
         """The fits to the output itself, the one that serves first."""
-        others = [] if self._rounded else self.contest.ranked
+        others = [] if self._has_rates else self.contest.ranked
         return [self.fit, *others] if self.fit else []
+
+    @property
+    def _has_rates(self) -> bool:
+        """Whether the families learn the rounded rates in place of the output."""
+        return bool(self._book.shell and self._book.shell.step)
 
     @property
     def _is_open(self) -> bool:
@@ -78,28 +85,40 @@ class SmoothPart:
         cells = cells[np.argsort(table.first[cells])]
         return cells[spread_evenly(len(cells), self._max_rows)]
 
+    def _unit(self, step: float) -> float:
+        return (c.TIES_UNIT if self._has_settled else c.CORE_UNIT) * step
+
+    def _coarse(self, sample: Sample) -> Sample:
+        """Where the answers' own rounding exceeds the tolerance, the families get one that they can meet."""
+        if not (step := coarse_step(self._spec, sample.y)):
+            return sample
+        return sample._replace(
+            units=np.maximum(sample.units, self._unit(step)), spec=Output(abs=self._unit(step), round=step)
+        )
+
     def _contested(self, known: Rows, sample: Sample) -> Sample | None:
         if not (table := self._book.table):
-            return sample
-        unasked = self._book.unasked(table, known.levels) if self._book.is_called else None
+            return self._coarse(sample)
+        unasked = (
+            self._book.unasked(table, known.levels)
+            if self._book.is_called and self._book.can_be_tabled(table)
+            else None
+        )
         if unasked is not None and not len(unasked):
             return None
         if not table.shell.step:
-            return sample
+            return self._coarse(sample)
         cells, step = self._sure_cells(), round(table.shell.step * c.PER, c.DIGITS)
         rows = known.take(self._book.rows[table.first[cells]])
         top = at_top(self._domain, table.shell, rows.levels)
         allowed = self._spec.unit(table.shell.on(self._domain, top, table.rates[cells]))
-        unit = (c.TIES_UNIT if self._has_settled else c.CORE_UNIT) * step
-        units = np.maximum(unit, c.PER * allowed / (table.shell.parts(self._domain, top).slope + 1e-200))
+        units = np.maximum(self._unit(step), c.PER * allowed / (table.shell.parts(self._domain, top).slope + 1e-200))
         rates = (table.low + table.high)[cells] / 2 * c.PER
-        return Sample(rows, rates, units, Output(abs=unit, round=step))
+        return Sample(rows, rates, units, Output(abs=self._unit(step), round=step))
 
     def learn(self, known: Rows, y: Floats, task: Task) -> Fit | None:
-        if (contested := self._contested(known, task.sample)) is task.sample:
-            self.contest.fit(task)
-        elif contested:
-            self.contest.fit(replace(task, sample=contested, amount=None))
+        if contested := self._contested(known, task.sample):
+            self.contest.fit(replace(task, sample=contested, amount=None if self._has_rates else task.amount))
         else:
             self.forget()
         self._wrap(task.sample, contested, final=task.final)
@@ -110,12 +129,14 @@ class SmoothPart:
 
     def _wrap(self, sample: Sample, contested: Sample | None, *, final: bool) -> None:
         table, self.fit, self._rounded = self._book.table, next(iter(self.contest.ranked), None), None
+        if self.fit and contested and contested is not sample and not self._has_rates:
+            self.fit = self._rounded = RoundedOutput(self.fit, sample, self._domain)
         if not table or (contested and not self.fit):
             return
         if self.fit and table.shell.step:
             cells, half = self._sure_cells(), table.shell.step / 2
             self.fit = self._rounded = Rounded(
-                self.fit, (table.low[cells] - half) * c.PER, (table.high[cells] + half) * c.PER
+                self.fit, self.fit.sample, (table.low[cells] - half) * c.PER, (table.high[cells] + half) * c.PER
             )
         elif self.fit and (not final or self.fit.suffices(final=True)):
             return
@@ -125,7 +146,7 @@ class SmoothPart:
         if not self.fit:
             return levels[:0]
         times = 0.0
-        if self._rounded and isinstance(self.fit, Shelled) and (self._is_open or self.fit.has_typos):
+        if self._has_rates and isinstance(self.fit, Shelled) and (self._is_open or self.fit.has_typos):
             times = c.TABLE_TIMES
         elif self.contest.stalls and self._is_open:
             times = c.SMOOTH_TABLE_TIMES
@@ -133,20 +154,31 @@ class SmoothPart:
         found = self._book.wanted(
             levels, y, affordable, at_once=at_once, is_open=self._is_open or not self.contest.ranked
         )
-        return found if len(found) or np.isfinite(y).sum() > self._answers else without(self._doubtful(known), levels)
+        return (
+            found
+            if len(found) or np.isfinite(y).sum() > self._answers
+            else without(self._doubtful(known, at_once), levels)
+        )
 
-    def _doubtful(self, known: Callable[[Ints], Rows]) -> Ints:
+    def _doubtful(self, known: Callable[[Ints], Rows], at_once: bool) -> Ints:
         """The cells that are likeliest to round the wrong way. They are too few for a draw of candidates to find."""
         table, fit = self._book.table, self._rounded
-        if not (table and fit and fit.is_settled):
+        if not (fit and fit.is_settled):
             return np.zeros((0, len(self._domain.sizes)), dtype=np.int64)
-        cell = table.find(cells := self._book.cells())
-        rows = known(at_top(self._domain, table.shell, cells[(cell < 0) | table.is_open[cell]]))
-        matters = table.shell.parts(self._domain, rows.levels).slope * table.shell.step > self._spec.abs
-        rows = rows.take(np.flatnonzero(matters)[np.argsort(fit.margins(rows)[matters], kind="stable")[: c.NEAREST]])
-        order = np.argsort(-(doubt := fit.doubt(rows)), kind="stable")
-        count = min((doubt > c.LEAST_DOUBT).sum(), max(c.LEAST_DOUBTS, int(c.DOUBT_SHARE * self._answers)))
-        return rows.levels[order[:count]]
+        pool = self._book.open_cells() if table and self._has_rates else None
+        is_listed = pool is not None
+        if pool is None:
+            pool = self._domain.sample(c.DOUBT_POOL, np.random.default_rng([c.SEED, self._answers]))
+        rows = known(pool) if any(isinstance(source, Reference) for source in fit.sources) else Rows(pool, {})
+        rows = rows.take(np.argsort(fit.margins(rows), kind="stable")[: c.NEAREST])
+        chance, spread = fit.doubt(rows)
+        if not (chance > c.LEAST_DOUBT).any() or (chance.sum() < c.NEGLIGIBLE_DOUBT * len(pool) and not is_listed):
+            # Doubtful policies are missed as often as not, so only ordinary ones show how good the fit has become.
+            return self._domain.sample(
+                c.CHECKS, np.random.default_rng([c.SEED, self._answers // c.ANSWERS_PER_CHECK, 1])
+            )
+        order = np.argsort(-chance * spread, kind="stable")
+        return rows.levels[order[chance[order] > c.LEAST_DOUBT][: c.DOUBTS * (c.TIMES_AT_ONCE if at_once else 1)]]
 
     def save(self) -> State:
         contest, tensors = self.contest.save()

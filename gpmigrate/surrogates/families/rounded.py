@@ -7,21 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats
-from gpmigrate.formula import Node
+from gpmigrate.arrays import Floats, Ints, row_keys
+from gpmigrate.formula import Node, as_node
 from gpmigrate.formula.functions import Rounding
+from gpmigrate.formula.listing import place_among
+from gpmigrate.formula.tables import Offset, Table
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
-from gpmigrate.surrogates.families.constants import SHARED_DOUBT
-from gpmigrate.surrogates.families.samples import Rows, Source
+from gpmigrate.surrogates.families.constants import NEAR_A_TIE, SHARED_DOUBT
+from gpmigrate.surrogates.families.samples import Rows, Sample, Source
+from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axis
 
 
 class Rounded(Fit):
     """Each answer says that the smooth value lies between `low` and `high`, which is far more than noise would."""
 
-    def __init__(self, smooth: Fit, low: Floats, high: Floats) -> None:
-        self._smooth, self._bounds, self.sample, self.step = smooth, (low, high), smooth.sample, smooth.sample.rounding
+    def __init__(self, smooth: Fit, sample: Sample, low: Floats, high: Floats) -> None:
+        self._smooth, self._bounds, self.sample, self.step = smooth, (low, high), sample, smooth.sample.rounding
 
     @cached_property
     def unrounded(self) -> Fit:
@@ -56,9 +59,10 @@ class Rounded(Fit):
         sides = torch.from_numpy(np.stack([-margins, margins - self.step]) / spread)
         return np.asarray(torch.special.ndtr(sides).sum(dim=0).numpy())
 
-    def doubt(self, rows: Rows) -> Floats:
-        """The chance of another multiple of the step."""
-        return self._chance(rows, self.unrounded.variance(rows))
+    def doubt(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The chance of another multiple of the step, and the smooth value's standard deviation."""
+        variance = self.unrounded.variance(rows)
+        return self._chance(rows, variance), np.sqrt(variance)
 
     def variance(self, rows: Rows) -> Floats:
         variance = self.unrounded.variance(rows)
@@ -81,3 +85,34 @@ class Rounded(Fit):
 
     def statements(self) -> Iterator[str]:
         yield from self._smooth.statements()
+
+
+class RoundedOutput(Rounded):
+    """The answers themselves are the rounded values. The few that lie too near a tie for the formula are listed."""
+
+    def __init__(self, smooth: Fit, sample: Sample, domain: Domain) -> None:
+        super().__init__(smooth, sample, sample.y - smooth.sample.rounding / 2, sample.y + smooth.sample.rounding / 2)
+        self._domain = domain
+
+    @cached_property
+    def _ties(self) -> Ints:
+        steps = np.abs(self.unrounded.predict(self.sample.rows) - self.sample.y) / self.step
+        rows = np.flatnonzero((steps >= 0.5) & (steps < 0.5 + NEAR_A_TIE))
+        return (
+            rows[np.unique(row_keys(self.sample.rows.levels[rows]), return_index=True)[1]]
+            if self.is_settled
+            else rows[:0]
+        )
+
+    @cached_property
+    def node(self) -> Node:
+        rounded = Rounding(self.unrounded.node, self.step)
+        if not len(self._ties):
+            return rounded
+        place = place_among(self._domain, self.sample.rows.levels[self._ties], range(len(self._domain.names)))
+        return as_node(np.where(place, Table(Offset(place, 1, len(self._ties)), self.sample.y[self._ties]), rounded))
+
+    def statements(self) -> Iterator[str]:
+        yield from super().statements()
+        listed = f", and lists {len(self._ties)} of the answers, which lie too near a tie" * bool(len(self._ties))
+        yield f"is rounded to a multiple of {self.step:g}{listed}"

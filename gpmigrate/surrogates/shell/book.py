@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, among, spread_evenly, without
+from gpmigrate.arrays import Floats, Ints, among, without
 from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell import probes
@@ -76,20 +76,24 @@ class Book:
     def _table_for(self, quotes: Quotes, *, is_open: bool) -> tuple[RateTable | None, bool]:
         """The table, and whether it took a search. A shell that few cells contradict stays until there is a better."""
         table, progress = RateTable(self.shell, quotes, self._spec) if self.shell else None, self._progress
-        is_new = progress.is_called and (probed := self._probed(quotes)) > progress.searched
-        if is_new and (shell := self._searched(quotes.take(slice(probed)), self.rows[:0])):
-            table = RateTable(shell, quotes, self._spec)
-            if not table.is_torn.any():
-                return table, True
-        is_due = is_new or (is_open and len(quotes.y) >= c.GROWTH * progress.searched)
-        if table and table.is_torn.sum() > progress.torn * c.GROWTH:
-            is_due = True
-        if not is_due or np.count_nonzero(np.bincount(quotes.lines) > 1) < c.LEAST_LINES * (not progress.is_called):
-            return table, False
-        torn = np.flatnonzero(table.is_torn[table.cell])[: c.MOST_ROWS // 3] if table else self.rows[:0]
-        if shell := self._searched(quotes, torn):
-            return RateTable(shell, quotes, self._spec), True
-        return table if table and table.is_torn.sum() <= c.MOST_TORN * (table.counts > 1).sum() else None, True
+        searched, torn = progress.searched, progress.torn
+        count = self._probed(quotes) if progress.is_called else 0
+        if is_open and count <= searched and len(quotes.y) >= c.GROWTH * searched:
+            has_repeats = np.count_nonzero(np.bincount(quotes.lines) > 1) >= c.LEAST_LINES
+            count = len(quotes.y) if progress.is_called or has_repeats else 0
+        for _ in range(c.SEARCHES):
+            first = np.flatnonzero(table.is_torn[table.cell]) if table else self.rows[:0]
+            if table and table.is_torn.sum() > c.GROWTH * torn:
+                count = max(count, int(first[-1]) + 1)
+            if count <= searched:
+                break
+            first = first[first < count][: c.MOST_ROWS // 3]
+            searched, shell = count, self._searched(quotes.take(slice(count)), first)
+            if shell:
+                table = RateTable(shell, quotes, self._spec)
+            elif table and table.is_torn.sum() > c.MOST_TORN * (table.counts > 1).sum():
+                table = None
+        return table, searched > progress.searched
 
     def update(self, levels: Ints, y: Floats, constants: Sequence[float], amount: int | None, *, is_open: bool) -> None:
         """`is_open` says that the last fit left something to explain."""
@@ -137,6 +141,11 @@ class Book:
         kinks = [Axis(along, threshold=term.cap) for term in shell.terms if term.cap is not None]
         return replace(findings, jumps=list(dict.fromkeys([*findings.jumps, *jumps])), kinks=findings.kinks or kinks)
 
+    def can_be_tabled(self, table: RateTable) -> bool:
+        """Unless the rates are rounded, one answer has to tell a cell's rate well enough."""
+        tolerance = np.median(self._spec.tolerance(table.quotes.y))
+        return bool(table.shell.step or table.shell.noise <= c.TABLED_NOISE * tolerance)
+
     def unasked(self, table: RateTable, levels: Ints) -> Ints | None:
         """The best policy of each cell whose rate is not yet known, or None if the cells are too many to list."""
         if (cells := every_cell(self._domain, table.shell)) is None:
@@ -165,7 +174,7 @@ class Book:
         quotes = self._quotes(levels, y)[0]
         if self._progress.is_called:
             yield from self._probes(quotes, probes.anchors(quotes), at_once)
-        if not (table := self._table_for(quotes, is_open=is_open)[0]):
+        if not (table := self._table_for(quotes, is_open=False)[0]):
             return
         if table.is_torn.any():
             yield from self._probes(
@@ -173,19 +182,20 @@ class Book:
             )
         is_rounded, unasked = bool(table.shell.step), self.unasked(table, levels)
         is_asked = unasked is not None and len(unasked) <= max(affordable, c.SMALL_TABLE * is_rounded * is_open)
-        if is_rounded or is_asked:
-            yield np.vstack([probes.twins(quotes, table.shell), probes.witnesses(table)])
+        is_asked &= self.can_be_tabled(table)
+        if is_rounded or is_asked or (is_open and self.is_called):
+            yield np.vstack([probes.twins(quotes, table.shell), probes.witnesses(table), probes.ties(table)])
         if is_asked and unasked is not None:
             yield unasked
             yield probes.telling(table)
 
-    def cells(self) -> Ints:
-        """A policy of each cell, or of very many."""
-        assert self.shell
-        cells = every_cell(self._domain, self.shell)
+    def open_cells(self) -> Ints | None:
+        """The best policy of each cell in which a rate that is one step off would miss, unless they are too many."""
+        assert self.table
+        shell, cells = self.table.shell, self.unasked(self.table, self.table.quotes.levels)
         if cells is None:
-            return self._domain.sample(c.DOUBT_POOL, np.random.default_rng([c.SEED, len(self.rows)]))
-        return cells[spread_evenly(len(cells), c.DOUBT_POOL)]
+            return None
+        return np.asarray(cells[shell.parts(self._domain, cells).slope * shell.step > self._spec.abs])
 
     def to_json(self) -> dict[str, Any]:
         return {"progress": asdict(self._progress), "shell": self.shell and asdict(self.shell)}

@@ -1,40 +1,42 @@
 """From a least-squares solution to the tariff's own figures: the rates' step, round numbers, and the roundings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from gpmigrate.arrays import Floats
 from gpmigrate.surrogates.shell import constants as c
-from gpmigrate.surrogates.shell.form import Role, Round, Rounds, Shell, Term, Way
+from gpmigrate.surrogates.shell.form import Role, Shell, Term
 from gpmigrate.surrogates.shell.keys import grouped
 from gpmigrate.surrogates.shell.lattice import lattice_of
 from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.regression import Repeats, Solution
+from gpmigrate.surrogates.shell.roundings import Roundings
 from gpmigrate.tariff import Output
 
 
 def shell_of(found: Solution, spec: Output) -> Shell:
     quotes, cells, noise = found.data.source, found.data.cells, found.data.noise
+    for place in (place for place, term in enumerate(found.terms) if _is_modal(term)):
+        found = _from_largest(found, place)
     terms: Sequence[Term] = found.terms
-    for place in (place for place, term in enumerate(terms) if _is_modal(term)):
-        terms = _rescaled(terms, place, 1 / (1 + max(terms[place].values)))
     scatter = max(noise * np.sqrt(found.mean_square), quotes.grains()[0] / np.sqrt(12), noise / c.LEAST_SCATTER)
     shell = Shell(quotes.amount, cells, _tidied(Solution(found.data, terms), scatter), noise)
     rates, spreads = estimates(quotes, shell)
     first = np.unique(grouped(cells, quotes.levels), return_index=True)[1]
     if not (lattice := lattice_of(rates[first], c.SCATTER_MARGIN * scatter * spreads[first])):
-        return _with_rounds(shell, quotes, rates, spec, is_on_lattice=False)
+        return Roundings(quotes, rates, spec).final_only(shell)
     if lattice.factor != 1:
         terms = [*terms, *([] if any(map(_is_modal, terms)) else [Term(Role.FACTOR, values=(0.0,))])]
         terms = _rescaled(terms, list(map(_is_modal, terms)).index(True), lattice.factor)
     places, widths = rates / (lattice.step * lattice.factor), scatter * spreads / (lattice.step * lattice.factor)
     is_sure = (widths < c.SURE) & (np.abs(places - np.rint(places)) < c.SIGMAS * widths)
     sure, rates = quotes.take(is_sure), np.rint(places[is_sure]) * lattice.step
-    terms = _tidied(Solution(Repeats(sure, cells, noise, rates), terms), scatter)
-    return _with_rounds(replace(shell, terms=terms, step=lattice.step), sure, rates, spec, is_on_lattice=True)
+    start = Solution(Repeats(sure, cells, noise, rates), terms)
+    tidied = dict.fromkeys(_tidied(start, times * scatter) for times in c.SCATTERS)
+    shells = [replace(shell, terms=own, step=lattice.step) for own in tidied]
+    return Roundings(sure.take(slice(c.MOST_ROWS)), rates[: c.MOST_ROWS], spec).best(shells)
 
 
 def estimates(quotes: Quotes, shell: Shell) -> tuple[Floats, Floats]:
@@ -46,6 +48,21 @@ def estimates(quotes: Quotes, shell: Shell) -> tuple[Floats, Floats]:
 
 def _is_modal(term: Term) -> bool:
     return term.role == Role.FACTOR and not term.carriers
+
+
+def _from_largest(found: Solution, place: int) -> Solution:
+    """With a factor of 1 for the dearest mode, for which rates are printed. Each plan may have its own factors."""
+    term, domain = found.terms[place], found.data.source.domain
+    factors = 1 + np.reshape(term.values, [key.size(domain) for key in term.keys])
+    modes = tuple(axis for axis, key in enumerate(term.keys) if key not in found.data.cells)
+    for axes in (modes, None):
+        largest = np.broadcast_to(factors.max(axis=axes, keepdims=True), factors.shape).ravel()
+        terms = _rescaled(found.terms, place, 1 / largest.max())
+        terms[place] = term._replace(values=tuple((factors.ravel() / largest - 1).tolist()))
+        start = Solution(found.data, terms)
+        if (trial := start.solved(start.numbers != 0)).is_exact:
+            return trial
+    return found
 
 
 def _rescaled(terms: Sequence[Term], place: int, factor: float) -> list[Term]:
@@ -94,44 +111,3 @@ def _tidied(now: Solution, scatter: float) -> tuple[Term, ...]:
             break
         now = trial
     return tuple(term for term in now.terms if any(term.values))
-
-
-def _with_rounds(shell: Shell, quotes: Quotes, rates: Floats, spec: Output, *, is_on_lattice: bool) -> Shell:
-    """The roundings that give most answers to the last digit, unless the shell misses fewer without any."""
-    (step, coarsest), units = quotes.grains(), spec.unit(quotes.y)
-
-    def errors(own: Shell) -> Floats:
-        return np.abs(own.on(quotes.domain, quotes.levels, rates) - quotes.y)
-
-    def wrong(own: Shell) -> int:
-        return int((errors(own) > c.HAIR + c.ARITHMETIC * np.abs(quotes.y)).sum())
-
-    inner = [size for size in dict.fromkeys([coarsest, step, c.CENT]) if size and is_on_lattice]
-    choices = [_rounded(shell, rounds) for rounds in _roundings(step, inner, list(Way)[: None if is_on_lattice else 1])]
-    best = min(choices, key=lambda own: (wrong(own), len(own.terms)))
-    if is_on_lattice and not wrong(best):
-        return replace(best, is_exact=True)
-    return best if (errors(best) > units).sum() < (errors(shell) > units).sum() else shell
-
-
-def _roundings(step: float, inner: Sequence[float], ways: Sequence[Way]) -> Iterator[Rounds]:
-    """The simplest first."""
-    finals, inners = [Round(step, way) for way in ways], [Round(size, way) for size, way in product(inner, ways)]
-    yield from (Rounds(final=final) for final in finals)
-    for own, final in product(inners, finals):
-        yield from (Rounds(product=own, final=final), Rounds(total=own, final=final))
-    for first, second, final in product(inners, inners, finals):
-        if first.step < second.step and second.way == final.way:
-            yield Rounds(first, second, final)
-
-
-def _rounded(shell: Shell, rounds: Rounds) -> Shell:
-    """The fit took a rounding up or down for a small fee, which now goes."""
-    terms = list(shell.terms)
-    for role, bias in ((Role.INNER, rounds.product.bias + rounds.total.bias), (Role.OUTER, rounds.final.bias)):
-        fees = [place for place, term in enumerate(terms) if term.role == role and not term.carriers]
-        if bias and not fees and role == Role.OUTER and not any(term.role == Role.FACTOR for term in terms):
-            fees = [place for place, term in enumerate(terms) if term.role == Role.INNER and not term.carriers]
-        for place in fees[: 1 if bias else 0]:
-            terms[place] = terms[place]._replace(values=tuple(round(value - bias, 9) for value in terms[place].values))
-    return replace(shell, terms=tuple(term for term in terms if any(term.values)), rounds=rounds)

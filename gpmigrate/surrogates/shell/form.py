@@ -100,25 +100,30 @@ class Way(StrEnum):
 
 
 class Round(NamedTuple):
-    """As decimal arithmetic rounds: a number that float64 leaves a hair off a tie counts as that tie."""
-
     step: float = 0.0
     way: Way = Way.NEAREST
 
-    @property
-    def bias(self) -> float:
-        return {Way.DOWN: -0.5, Way.UP: 0.5}.get(self.way, 0.0) * self.step
-
-    def __call__(self, number: Any) -> Any:
+    def __call__(self, number: Any, hair: float = c.HAIR) -> Any:
+        """A number within a `hair` of a tie counts as that tie, as it would be in decimal arithmetic."""
         if not self.step:
             return number
-        steps = number / self.step
+        steps = number * round(1 / self.step) if self.step < 1 else number / self.step
         if self.way in (Way.DOWN, Way.UP):
-            return self.step * (np.floor(steps + c.HAIR) if self.way == Way.DOWN else -np.floor(c.HAIR - steps))
-        up = np.floor(steps + (0.5 + c.HAIR))
+            whole = np.floor(steps + hair) if self.way == Way.DOWN else -np.floor(hair - steps)
+        else:
+            whole = np.floor(steps + (0.5 + hair))
         if self.way == Way.EVEN:
-            up = up - (up - steps > 0.5 - c.HAIR) * (up - 2 * np.floor(up / 2))
-        return self.step * up
+            whole = whole - (whole - steps >= 0.5 - hair) * (whole - 2 * np.floor(whole / 2))
+        return whole / round(1 / self.step) if self.step < 1 else whole * self.step
+
+
+class Order(StrEnum):
+    """How the product is worked out. In float64, that decides which way a tie goes."""
+
+    DECIMAL = "exactly"
+    DIVIDED_LAST = "rate * amount / 1000"
+    AMOUNT_FIRST = "rate * (amount / 1000)"
+    RATE_FIRST = "rate / 1000 * amount"
 
 
 class Rounds(NamedTuple):
@@ -136,7 +141,8 @@ class Shell:
     least: Term | None = None
     step: float = 0.0  # of which the rates are multiples, if of any
     rounds: Rounds = Rounds()  # noqa: RUF009 - it is immutable
-    is_exact: bool = False  # with its roundings it gives the answers to the last digit
+    order: Order = Order.DECIMAL
+    slack: float | None = None  # how far it lies from the answers with its roundings, if that is within tolerance
 
     @property
     def columns(self) -> list[int]:
@@ -161,7 +167,16 @@ class Shell:
     def around(self, rate: Any, parts: Parts) -> Any:
         """The output, before `least` applies."""
         product, total, final = self.rounds
-        return final(parts.factor * total(product(parts.loading * rate * parts.amount) + parts.inner) + parts.outer)
+        hair, factor, priced = c.HAIR, parts.factor, parts.loading * rate * parts.amount
+        if self.order != Order.DECIMAL:
+            as_typed = Round(c.LAST_TYPED)
+            hair, factor, printed = 0.0, as_typed(factor), as_typed(rate * c.PER) * as_typed(parts.loading)
+            if self.order == Order.DIVIDED_LAST:
+                priced = printed * parts.amount / c.PER
+            else:
+                is_amount_first = self.order == Order.AMOUNT_FIRST
+                priced = printed * (parts.amount / c.PER) if is_amount_first else printed / c.PER * parts.amount
+        return final(factor * total(product(priced, hair) + parts.inner, hair) + parts.outer, hair)
 
     def on(self, domain: Domain, levels: Ints, rates: Floats) -> Floats:
         value = self.around(rates, self.parts(domain, levels))
@@ -177,6 +192,7 @@ class Shell:
             Shell(**data),
             cells=tuple(map(Key.from_json, data["cells"])),
             terms=tuple(map(Term.from_json, data["terms"])),
+            order=Order(data["order"]),
             least=data["least"] and Term.from_json(data["least"]),
             rounds=Rounds(*(Round(step, Way(way)) for step, way in data["rounds"])),
         )

@@ -9,6 +9,7 @@ from gpmigrate.surrogates.shell.form import Shell
 from gpmigrate.surrogates.shell.keys import entries
 from gpmigrate.surrogates.shell.knots import Knot, roundest_level
 from gpmigrate.surrogates.shell.quotes import Quotes
+from gpmigrate.surrogates.shell.roundings import binary_orders
 from gpmigrate.surrogates.shell.table import RateTable
 
 
@@ -108,6 +109,20 @@ def witnesses(table: RateTable) -> Ints:
         for own in np.flatnonzero(lacking > 0):
             wanted[np.flatnonzero(entry == own)[: c.WITNESSES]] = True
     return np.vstack([pool[wanted], redrawn(domain, shell, pool, rng)[wanted]])
+
+
+def ties(table: RateTable) -> Ints:
+    """Policies on which the ways of rounding a tie differ by more than the tolerance."""
+    (domain, _, levels, _), shell, rng = table.quotes, table.shell, _rng()
+    early = np.flatnonzero((table.low == table.high)[table.cell[: c.EARLY]])
+    if shell.slack is None or not len(early) or max(own.step for own in shell.rounds) <= c.CENT:
+        return levels[:0]
+    pool = redrawn(domain, shell, levels[rows := np.tile(early, c.WITNESS_POOL // c.TIES)], rng)
+    values = np.array([own.on(domain, pool, table.rates[table.cell[rows]]) for own in binary_orders(shell)]).T
+    differs = np.abs(values - values[:, :1]) > c.CENT * 1.5
+    kinds = np.unique(differs, axis=0, return_inverse=True)[1].ravel()
+    chosen = [pool[kinds == kind][: c.WITNESSES] for kind in np.unique(kinds[differs.any(axis=1)])]
+    return np.vstack([levels[:0], *chosen])[: c.TIES]
 
 
 def telling(table: RateTable) -> Ints:

@@ -8,7 +8,7 @@ from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.form import Role, Term, numbers
 from gpmigrate.surrogates.shell.keys import Key, Keys, entries, grouped, size_of
-from gpmigrate.tariff import Domain
+from gpmigrate.tariff import Domain, Output
 
 
 class Quotes(NamedTuple):
@@ -72,6 +72,18 @@ class Quotes(NamedTuple):
 
     def is_at(self, minimum: Term | None) -> Bools:
         return self.y == minimum.on(self.domain, self.levels) if minimum else np.zeros(len(self.y), dtype=bool)
+
+
+def rounding_of(spec: Output, values: Floats) -> float:
+    """The step of an output's answers, whether or not the tariff file names it."""
+    return max(spec.round or 0.0, grain(values))
+
+
+def coarse_step(spec: Output, values: Floats) -> float:
+    """That step if a formula has to round the right way to be within tolerance, and otherwise 0."""
+    step = rounding_of(spec, values)
+    allowed = step if spec.round == step else step / 2
+    return step if (spec.tolerance(values) < allowed * (1 - c.ON_GRID)).sum() > c.COARSE_SHARE * len(values) else 0.0
 
 
 def grain(values: Floats) -> float:

@@ -76,12 +76,9 @@ class Solution:
     def columns(self, term: Term, value: Floats | float = 0.0) -> Floats:
         """How the residuals fall with each of the term's numbers, once the rates have followed."""
         data, parts, product = self.data, self.parts, self.rates * self._slope
-        lever = {
-            Role.FACTOR: (product + parts.factor * parts.inner) / (1 + value) if term.role.multiplies else 0.0,
-            Role.LOADING: product / (1 + value) if term.role.multiplies else 0.0,
-            Role.INNER: parts.factor,
-            Role.OUTER: 1.0,
-        }[term.role] / data.noise
+        levers = product + parts.factor * parts.inner, product, parts.factor, 1.0
+        lever = dict(zip(Role, levers, strict=True))[term.role] / data.noise
+        lever = lever / np.maximum(1 + value, c.DEPENDENT) if term.role.multiplies else lever
         entry, columns = data.entries(term.keys), np.zeros((len(product), len(term.values) + (term.cap is not None)))
         columns[np.arange(len(entry)), entry] = lever * term.carried(data.read)
         if term.cap is not None:

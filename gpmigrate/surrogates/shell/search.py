@@ -196,12 +196,13 @@ class Search:
 
     def _simpler(self, terms: tuple[Term, ...]) -> Iterator[list[Term]]:
         """Without a term, or with fewer keys in one. A fee by mode may be one fee inside the modal factor."""
+        as_factors = tuple(term._replace(role=Role.FACTOR) if term.role.multiplies else term for term in terms)
         yield from ([*terms[:place], *terms[place + 1 :]] for place in range(len(terms)))
         for place, term in enumerate(terms):
             fewer = [_without(term.keys, key.column) for key in term.keys]
             roles = [role for role in Role if role.multiplies == term.role.multiplies]
-            for keys, role in product(fewer, roles):
-                yield [*terms[:place], term._replace(role=role, keys=keys).at_zero(self._domain), *terms[place + 1 :]]
+            for keys, role, own in product(fewer, roles, dict.fromkeys([terms, as_factors])):
+                yield [*own[:place], term._replace(role=role, keys=keys).at_zero(self._domain), *own[place + 1 :]]
         for (first, term), (second, other) in combinations(enumerate(terms), 2):
             if term.role.multiplies and other.role.multiplies:
                 for place, role in product((first, second), (Role.FACTOR, Role.LOADING)):

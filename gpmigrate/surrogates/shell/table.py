@@ -25,12 +25,11 @@ class RateTable:
         )
         self._parts, self._is_at_least = shell.parts(quotes.domain, quotes.levels), quotes.is_at(shell.least)
         widest = self._bounds(c.EXACT_WORST * shell.noise)
-        self.is_torn: Bools = widest[0] > widest[1]  # its answers contradict each other
-        plain, guess = self._bounds(shell.noise), self._guess()
+        plain, guess = self._bounds(shell.noise), self._guess(widest[0] > widest[1])
         choices = [plain, widest, (guess, guess)]
         if shell.step:
             choices = [
-                *map(self._on_lattice, [*([self._exact_bounds()] if shell.is_exact else []), plain, widest]),
+                *map(self._on_lattice, [*([self._exact_bounds()] if shell.slack is not None else []), plain, widest]),
                 *choices,
             ]
         is_possible = [low <= high for low, high in choices]
@@ -38,13 +37,16 @@ class RateTable:
         self.is_on_lattice: Bools = np.any(is_possible[:-3], axis=0) & np.isfinite(self.low)
         on_lattice = np.rint(guess / (shell.step or 1)) * shell.step
         self.rates: Floats = np.clip(np.where(self.is_on_lattice, on_lattice, guess), self.low, self.high)
+        is_missed = spec.excess(shell.on(self._domain, quotes.levels, self.rates[self.cell]), quotes.y) > 1
+        is_missed = (np.bincount(self.cell, is_missed) > 0) & bool(shell.step)
+        self.is_torn: Bools = (widest[0] > widest[1]) | is_missed  # no rate gives all its answers
 
-    def _guess(self) -> Floats:
+    def _guess(self, is_torn: Bools) -> Floats:
         """By least squares on the answers above the minimum premium; the median where they contradict each other."""
         guess, rows = np.zeros(len(self.first)), np.flatnonzero(~self._is_at_least)
         guess[self.cell[rows]] = estimates(self.quotes.take(rows), self.shell)[0]
         each = (self.quotes.y - self._parts.offset) / (self._parts.slope + 1e-200)
-        for cell in np.flatnonzero(self.is_torn)[: c.MOST_ROWS]:
+        for cell in np.flatnonzero(is_torn)[: c.MOST_ROWS]:
             guess[cell] = np.quantile(each[self.cell == cell], 0.5, method="lower")
         return guess
 
@@ -66,7 +68,7 @@ class RateTable:
     def _exact_bounds(self) -> tuple[Floats, Floats]:
         """By halving: the output rises with the rate, through every rounding."""
         y, step, slope = self.quotes.y, self.shell.step, self._parts.slope + 1e-9
-        slack, reach = c.HAIR + c.ARITHMETIC * np.abs(y), c.EXACT_WORST * self.shell.noise
+        slack, reach = (self.shell.slack or 0) + c.HAIR + c.ARITHMETIC * np.abs(y), c.EXACT_WORST * self.shell.noise
         firsts = []
         for target in (y - slack, y + slack):
             low, high = (np.floor((y - self._parts.offset + side * reach) / slope / step) + side for side in (-1, 1))
@@ -92,13 +94,9 @@ class RateTable:
             for side in (self.low, self.high)
         )
         # Off the lattice the estimate lies in the middle, and the bounds have room to spare.
-        allowed = np.where(self.is_on_lattice, 0.0, c.OPEN_NOISE * self.shell.noise * (not self.shell.step))
-        width = (
-            np.where(self.is_on_lattice & (self.high > self.low), np.inf, high - low)
-            if self.shell.rounds.final.step > self._spec.abs
-            else high - low
-        )
-        return np.asarray(width > np.maximum(self._spec.unit(high), allowed))
+        allowed = np.maximum(self._spec.tolerance(high), c.OPEN_NOISE * self.shell.noise * (not self.shell.step))
+        is_coarse = max(own.step for own in self.shell.rounds) > allowed  # then any doubt tips some policy over
+        return np.asarray((high - low > allowed) | (is_coarse & self.is_on_lattice & (self.high > self.low)))
 
     def limited(self, rate: Node | None) -> Node:
         """A rate for every cell, kept to what the answers allow. Without one, the table alone."""

@@ -17,10 +17,11 @@ from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.problem import Problem, places
 from gpmigrate.surrogates.families.basis.solver import Linearised
 
-_RELINEARISATIONS, _SWEEPS = 4, 15
+_LEAST_PASSES, _RELINEARISATIONS, _SWEEPS = 2, 10, 12
+_STILL = 0.3  # standard deviations; a fit that has moved less in a pass is done
 _DAMPING = 0.5  # all sites move at once, and neighbours would overshoot together
 _WIDEST = 1e6  # a site's variance, in squares of its interval
-_BLURS = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)  # of an interval: what the formula itself may lack
+_BLURS = (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)  # of an interval: what the formula itself may lack
 _BLUR_EVIDENCE = 3.0  # in log evidence, that a wider blur has to gain
 _ODD = 1e-6  # the chance that an answer lies anywhere, as a typo does
 
@@ -76,8 +77,8 @@ def narrowed(
     assert among(asked, levels).all()
     bounds = [policies.tensor(side[places(levels, asked)]) for side in (low, high)]
     hypothesis, blur = replace(hypothesis, noise={**hypothesis.noise, output: c.LEAST_NOISE}), 0.0
-    for _ in range(_RELINEARISATIONS):
-        now = Linearised(problem, hypothesis)
+    now = Linearised(problem, hypothesis)
+    for done in range(_RELINEARISATIONS):
         own = now.is_of[now.circuit.outputs.index(output)].nonzero()[:, 0]
         y, floor = problem.targets.y.clone(), problem.targets.floor.clone()
         y[output, wanted], floor[output, wanted], blur = _sites(now, own, bounds[0], bounds[1], blur)
@@ -88,4 +89,7 @@ def narrowed(
             if found > c.GOOD_STEP * foretold or not foretold > c.NEGLIGIBLE_GAIN:
                 break
         hypothesis = replace(now.reestimated(parameters, errors), noise=hypothesis.noise)
+        now = Linearised(problem, hypothesis, now.circuit)
+        if done >= _LEAST_PASSES and not foretold > _STILL**2 * len(now.active) / 2:
+            break
     return Narrowed(problem, hypothesis, blur * float((bounds[1] - bounds[0]).median()))
