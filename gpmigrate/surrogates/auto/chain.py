@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Bools, Floats, Ints, distinct
+from gpmigrate.arrays import Bools, Floats, Ints, among, distinct
 from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.describe import Description
@@ -20,6 +20,7 @@ from gpmigrate.surrogates.families.registry import family_type
 from gpmigrate.surrogates.families.samples import Rows
 from gpmigrate.surrogates.families.settings import AutoSettings
 from gpmigrate.surrogates.findings import Findings, findings_of
+from gpmigrate.surrogates.shell.fitted import Shelled
 from gpmigrate.tariff.axes import Axes, Axis
 
 
@@ -85,6 +86,9 @@ class Chain:
             values = list(map(rows.evaluate, model.regimes.formulas(self.tariff)))
             for value in [*values, *([model.smooth.predict(rows)] if model.smooth else [])]:
                 found[:, model.index] |= self.tariff.outputs[model.name].excess(value, answers[:, model.index]) <= 1
+            fits = (self.outputs[name].smooth for name in [model.name, *model.parents])
+            if any(isinstance(fit, Shelled) for fit in fits):  # a new answer may show where the shell is wrong
+                found[:, model.index] |= ~among(levels, self.trained)
         return found
 
     def _known(self, levels: Ints) -> Rows:
@@ -98,6 +102,7 @@ class Chain:
         for parent in map(self.outputs.__getitem__, model.parents):
             moved, value = Rows(rows.levels, dict(rows.known)), rows.known[parent.value]
             step = c.LINK_STEP * (np.abs(value) + c.LINK_FLOOR * self._answers[:, parent.index].std() + 1e-100)
+            step += c.LINK_ROUNDINGS * model.rounding
             moved.known[parent.value] = value + step
             if parent.rated and (rate := parent.rated.rate):
                 moved.known[parent.rate] = rows.known[parent.rate] + step / (rows.evaluate(rate.slope) + 1e-30)
@@ -122,6 +127,8 @@ class Chain:
         for model in self.outputs.values():
             if model.smooth and len(served := model.uncertainty(rows)[0]):
                 misfits[served, model.index] = model.smooth.misfit(rows.take(served))
+            for parent, slope in self._slopes(model, rows):
+                misfits[:, model.index] += misfits[:, parent] * slope**2
         return misfits
 
     def covariances(self, levels: Ints) -> list[Tensor]:

@@ -10,6 +10,7 @@ ORDERING_ROWS = 2_000  # lines between outputs show in far fewer
 FLATTENED_VALUES = 4  # chance lets two or three policies share a rounded value
 TWINS = 1e-6  # of its range: an output this close to a line in another would only magnify that one's errors
 LINK_STEP = 1e-7  # relative, for the slope in an earlier output: above float64's noise, and within one regime
+LINK_ROUNDINGS = 200  # steps of a line that is rounded in the formula, which a small step would not move
 LINK_FLOOR = 1e-3  # of its spread, so that the step does not vanish where that output is 0
 
 # Regimes

@@ -37,6 +37,7 @@ class OutputModel:
     regimes: Regimes
     findings: Findings
     trained: Ints  # the answers that the smooth part is fitted to
+    rounding: float  # the step to which its lines have to be rounded, or 0
     parts: dict[Reference, Node]  # its share of the formula
 
     def __init__(self, axes: Axes, index: int, families: Mapping[str, Family], max_rows: int) -> None:
@@ -125,8 +126,8 @@ class OutputModel:
     def _write_formula(self, y: Floats) -> None:
         values = [*self.regimes.formulas(self._tariff), *([self.smooth.node] if self.smooth else [])]
         self.parts = {self.rate: self.rated.rate.node} if self.rated and self.rated.rate else {}
-        value, has_lines = self.regimes.node(self._tariff, values), self.regimes.pieces[:, 1:].any()
-        self.parts[self.value] = Round(coarse_step(self._spec, y) if has_lines else 0.0)(value)
+        self.rounding = coarse_step(self._spec, y) if self.regimes.pieces[:, 1:].any() else 0.0
+        self.parts[self.value] = Round(self.rounding)(self.regimes.node(self._tariff, values))
         self._predicting, self._regime_values = Program(list(self.parts.values())), Program(values)
 
     def predict(self, known: Rows) -> None:

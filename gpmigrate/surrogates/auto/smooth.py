@@ -99,11 +99,7 @@ class SmoothPart:
     def _contested(self, known: Rows, sample: Sample) -> Sample | None:
         if not (table := self._book.table):
             return self._coarse(sample)
-        unasked = (
-            self._book.unasked(table, known.levels)
-            if self._book.is_called and self._book.can_be_tabled(table)
-            else None
-        )
+        unasked = self._book.unasked(table, known.levels) if self._book.is_called and table.can_serve else None
         if unasked is not None and not len(unasked):
             return None
         if not table.shell.step:

@@ -14,7 +14,7 @@ from gpmigrate.formula.listing import place_among
 from gpmigrate.formula.tables import Offset, Table
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
-from gpmigrate.surrogates.families.constants import NEAR_A_TIE, SHARED_DOUBT
+from gpmigrate.surrogates.families.constants import NEAR_A_TIE, SHARED_DOUBT, TIPPED
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axis
@@ -40,7 +40,7 @@ class Rounded(Fit):
 
     @property
     def sources(self) -> Sequence[Source]:
-        return self._smooth.sources
+        return self.unrounded.sources
 
     def rough_axes(self) -> list[Axis]:
         return self._smooth.rough_axes()
@@ -69,7 +69,7 @@ class Rounded(Fit):
         return self._chance(rows, variance) * (self.step**2 + variance)
 
     def misfit(self, rows: Rows) -> Floats:
-        return np.zeros(len(rows.levels)) if self.is_settled else self._smooth.misfit(rows)
+        return self._smooth.misfit(rows) + (self.step * TIPPED) ** 2
 
     def covariance(self, rows: Rows) -> Tensor:
         """An answer only says on which side the value lies, so it settles a part of the doubt about similar ones."""
@@ -84,7 +84,7 @@ class Rounded(Fit):
         return Estimate(np.rint(mean / self.step) * self.step, variance + self.step**2 / 4)
 
     def statements(self) -> Iterator[str]:
-        yield from self._smooth.statements()
+        yield from self.unrounded.statements()
 
 
 class RoundedOutput(Rounded):

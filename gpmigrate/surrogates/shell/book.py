@@ -91,8 +91,8 @@ class Book:
             searched, shell = count, self._searched(quotes.take(slice(count)), first)
             if shell:
                 table = RateTable(shell, quotes, self._spec)
-            elif table and table.is_torn.sum() > c.MOST_TORN * (table.counts > 1).sum():
-                table = None
+        if table and table.counts @ table.is_torn > c.MOST_TORN * table.counts @ (table.counts > 1):
+            table = None
         return table, searched > progress.searched
 
     def update(self, levels: Ints, y: Floats, constants: Sequence[float], amount: int | None, *, is_open: bool) -> None:
@@ -141,11 +141,6 @@ class Book:
         kinks = [Axis(along, threshold=term.cap) for term in shell.terms if term.cap is not None]
         return replace(findings, jumps=list(dict.fromkeys([*findings.jumps, *jumps])), kinks=findings.kinks or kinks)
 
-    def can_be_tabled(self, table: RateTable) -> bool:
-        """Unless the rates are rounded, one answer has to tell a cell's rate well enough."""
-        tolerance = np.median(self._spec.tolerance(table.quotes.y))
-        return bool(table.shell.step or table.shell.noise <= c.TABLED_NOISE * tolerance)
-
     def unasked(self, table: RateTable, levels: Ints) -> Ints | None:
         """The best policy of each cell whose rate is not yet known, or None if the cells are too many to list."""
         if (cells := every_cell(self._domain, table.shell)) is None:
@@ -182,7 +177,7 @@ class Book:
             )
         is_rounded, unasked = bool(table.shell.step), self.unasked(table, levels)
         is_asked = unasked is not None and len(unasked) <= max(affordable, c.SMALL_TABLE * is_rounded * is_open)
-        is_asked &= self.can_be_tabled(table)
+        is_asked &= table.can_serve
         if is_rounded or is_asked or (is_open and self.is_called):
             yield np.vstack([probes.twins(quotes, table.shell), probes.witnesses(table), probes.ties(table)])
         if is_asked and unasked is not None:

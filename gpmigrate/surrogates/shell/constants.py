@@ -19,6 +19,7 @@ AS_GOOD = 4.0  # squares by which the place of a cut may be worse than the best
 # The regression
 MOST_ROWS = 1_500
 DEPENDENT, NEW_DIRECTION = 1e-7, 1e-11  # a column's length, and its square, that the others may leave of 1
+LARGEST_FACTOR = 100.0  # and its reciprocal; a more extreme one would mimic a fee that is waived
 STEPS, HALVINGS, NEGLIGIBLE = 25, 6, 1e-4
 EXACT_SQUARE, EXACT_WORST = 0.5, 2.5  # rounding alone gives a mean square of at most a third
 
@@ -65,6 +66,7 @@ TIES = 30  # policies that are asked to see which way a tie goes
 # The table
 BISECTIONS = 24
 OPEN_NOISE = 2.5  # times the noise: the best answer of a cell leaves twice that
+WILDEST = 100.0  # times the largest rate: a typo may be a decimal mark out of place
 HUGE = 1e30  # stands for no limit
 MOST_LISTED = 1_000_000  # combinations of the cells' inputs
 CORNERS, REDRAWS = 3, 8
@@ -101,5 +103,5 @@ LEAST_DOUBT = 0.002  # the chance of rounding the wrong way for which a call is 
 NEGLIGIBLE_DOUBT = 4e-5  # of the domain; a certificate's draw then passes five times in six
 CHECKS, ANSWERS_PER_CHECK = 60, 500
 DOUBTS, TIMES_AT_ONCE = 150, 4  # in a round: a basis has about as many numbers, and an answer halves one's range
-MOST_TORN = 0.2  # of the cells with several answers; a shell that more of them contradict is given up
+MOST_TORN = 0.2  # of the answers that share a cell; a shell that more of them contradict is given up
 SAME_RATES = 0.02  # relative; a new shell whose rates differ more has another rate in it

@@ -14,6 +14,7 @@ from gpmigrate.surrogates.families.base import Fit, Rate
 from gpmigrate.surrogates.families.basis.problem import places
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source
 from gpmigrate.surrogates.shell import constants as c
+from gpmigrate.surrogates.shell.cells import every_cell
 from gpmigrate.surrogates.shell.describe import describe
 from gpmigrate.surrogates.shell.keys import grouped, size_of
 from gpmigrate.surrogates.shell.table import RateTable
@@ -82,6 +83,17 @@ class Shelled(Fit):
     def is_settled(self) -> bool:
         return not self._smooth or self._smooth.is_settled
 
+    @cached_property
+    def is_open_to_typos(self) -> bool:
+        """Whether the table is small enough to be asked for. Then no cell's rate is odd, whatever it is."""
+        return (
+            len(cells) <= c.PLAUSIBLE_TABLE if (cells := every_cell(self._domain, self._shell)) is not None else False
+        )
+
+    def _anything(self, levels: Ints) -> Floats:
+        """The variance of a rate that nothing foretells."""
+        return np.asarray((c.WILDEST * self._slope(levels) * np.abs(self._table.rates).max()) ** 2)
+
     def _from_table(self, levels: Ints) -> tuple[Bools, Floats]:
         """The policies whose rate the smooth fit gives, and the variance of the others."""
         table, cell = self._table, self._table.find(levels)
@@ -97,6 +109,8 @@ class Shelled(Fit):
 
     def misfit(self, rows: Rows) -> Floats:
         is_smooth = self._from_table(rows.levels)[0]
+        if self.is_open_to_typos:
+            return np.asarray(is_smooth * self._anything(rows.levels))
         return is_smooth * (self._smooth.misfit(rows) if self._smooth else 0.0) * self._lever(rows.levels) ** 2
 
     def covariance(self, rows: Rows) -> Tensor:
@@ -118,14 +132,14 @@ class Shelled(Fit):
         (rows, y, _, _), table = self.sample, self._table
         cell, mean = table.find(rows.levels), self.predict(rows)
         is_alone = (cell < 0) | (table.counts[cell] == 1)
-        variance = np.where(is_alone, (self._slope(rows.levels) * np.abs(table.rates).max()) ** 2, self._shell.noise**2)
+        variance = np.where(is_alone, self._anything(rows.levels), self._shell.noise**2)
         mean[is_alone] = self._shell.on(self._domain, rows.levels, np.full(len(y), np.median(table.rates)))[is_alone]
         if self._smooth:
             is_alone &= among(rows.levels, self._smooth.sample.rows.levels)
             own, estimate = rows.levels[is_alone], self._smooth.leave_one_out()
             smooth, doubt = (part[places(self._smooth.sample.rows.levels, own)] for part in estimate)
             mean[is_alone] = self._shell.on(self._domain, own, smooth / c.PER) if self._shell.step else smooth
-            variance[is_alone] = doubt * self._lever(own) ** 2
+            variance[is_alone] = variance[is_alone] if self.is_open_to_typos else doubt * self._lever(own) ** 2
         return Estimate(mean, variance)
 
     def leave_one_out(self) -> Estimate:

@@ -89,5 +89,8 @@ def coarse_step(spec: Output, values: Floats) -> float:
 def grain(values: Floats) -> float:
     """The coarsest usual step between the values, or 0. Too few values tell nothing."""
     gaps = np.diff(np.unique(values))
-    fitting = (step for step in c.MONEY_STEPS if (np.abs(gaps / step - np.rint(gaps / step)) < c.ON_GRID).all())
-    return next(fitting, 0.0) if len(gaps) >= c.LEAST_FOR_GRAIN else 0.0
+    for step in c.MONEY_STEPS:
+        whole = np.rint(gaps / step)
+        if np.count_nonzero(whole) >= c.LEAST_FOR_GRAIN and (np.abs(gaps / step - whole) < c.ON_GRID).all():
+            return step
+    return 0.0

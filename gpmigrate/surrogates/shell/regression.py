@@ -56,7 +56,9 @@ class Solution:
         self.rates = data.multiples(rest[:, None], self._slope)[:, 0] if data.rates is None else data.rates
         self.residuals = (rest - self.rates * self._slope) / data.noise
         is_valid = all(
-            (value > -1).all() for term, value in zip(terms, self._values, strict=True) if term.role.multiplies
+            (np.abs(np.log(np.maximum(1 + value, c.DEPENDENT))) < np.log(c.LARGEST_FACTOR)).all()
+            for term, value in zip(terms, self._values, strict=True)
+            if term.role.multiplies
         )
         self.squares = float(self.residuals @ self.residuals) if is_valid else np.inf
 

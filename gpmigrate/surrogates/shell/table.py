@@ -38,8 +38,14 @@ class RateTable:
         on_lattice = np.rint(guess / (shell.step or 1)) * shell.step
         self.rates: Floats = np.clip(np.where(self.is_on_lattice, on_lattice, guess), self.low, self.high)
         is_missed = spec.excess(shell.on(self._domain, quotes.levels, self.rates[self.cell]), quotes.y) > 1
-        is_missed = (np.bincount(self.cell, is_missed) > 0) & bool(shell.step)
+        is_missed = (np.bincount(self.cell, is_missed) > 0) & self.can_serve
         self.is_torn: Bools = (widest[0] > widest[1]) | is_missed  # no rate gives all its answers
+
+    @property
+    def can_serve(self) -> bool:
+        """Unless the rates are rounded, one answer has to tell a cell's rate well enough."""
+        tolerance = np.median(self._spec.tolerance(self.quotes.y))
+        return bool(self.shell.step or self.shell.noise <= c.TABLED_NOISE * tolerance)
 
     def _guess(self, is_torn: Bools) -> Floats:
         """By least squares on the answers above the minimum premium; the median where they contradict each other."""

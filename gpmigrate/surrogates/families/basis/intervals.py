@@ -8,14 +8,19 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gpmigrate.arrays import Floats, Ints, among
+from gpmigrate.surrogates.clock import seconds_left
 from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.growth import grown
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.problem import Problem, places
-from gpmigrate.surrogates.families.basis.solver import Linearised
+from gpmigrate.surrogates.families.basis.solver import Linearised, settled
+from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
+from gpmigrate.tariff.axes import Axes
 
 _LEAST_PASSES, _RELINEARISATIONS, _SWEEPS = 2, 10, 12
 _STILL = 0.3  # standard deviations; a fit that has moved less in a pass is done
@@ -23,7 +28,8 @@ _DAMPING = 0.5  # all sites move at once, and neighbours would overshoot togethe
 _WIDEST = 1e6  # a site's variance, in squares of its interval
 _BLURS = (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)  # of an interval: what the formula itself may lack
 _BLUR_EVIDENCE = 3.0  # in log evidence, that a wider blur has to gain
-_ODD = 1e-6  # the chance that an answer lies anywhere, as a typo does
+_SHARP, _SHARPER, _GROWTHS = 2e-3, 2.0, 3  # the blur that calls for more terms, what they must do to it, and how often
+_ODD = 1e-60  # the least chance of any answer: a few that are missed make the blur wider, but one typo does not
 
 
 class Narrowed(NamedTuple):
@@ -36,7 +42,10 @@ def _inside(low: Tensor, high: Tensor, mean: Tensor, variance: Tensor) -> tuple[
     """The chance of the interval, and the first derivative of its logarithm in the mean, and minus the second."""
     spread = variance.sqrt()
     a, b = (low - mean) / spread, (high - mean) / spread
-    chance = torch.special.ndtr(b) - torch.special.ndtr(a) + _ODD
+    side = torch.where(a + b > 0, -1.0, 1.0)  # a far tail keeps its digits only on the left
+    chance = (
+        torch.special.erfc(-side * b / math.sqrt(2)) - torch.special.erfc(-side * a / math.sqrt(2))
+    ).abs() / 2 + _ODD
     at_a, at_b = (torch.exp(-(end**2) / 2) / math.sqrt(2 * math.pi) for end in (a, b))
     slope = (at_a - at_b) / (chance * spread)
     return chance, slope, slope**2 + (b * at_b - a * at_a) / (chance * variance)
@@ -70,7 +79,27 @@ def _sites(now: Linearised, own: Tensor, low: Tensor, high: Tensor, blur: float)
 def narrowed(
     problem: Problem, hypothesis: Hypothesis, output: int, levels: Ints, low: Floats, high: Floats
 ) -> Narrowed:
-    """With the output of each of the policies between its bounds. The other outputs' answers count as before."""
+    """With the output of each of the policies between its bounds. The other outputs' answers count as before.
+
+    Intervals show terms that are too small to be seen through the rounding's noise, so the formula may grow.
+    """
+    best, width = _propagated(problem, hypothesis, output, levels, low, high), float(np.median(high - low))
+    rng, depth = np.random.default_rng(len(levels)), len(c.RATES) - 1
+    for _ in range(_GROWTHS):
+        if best.blur < _SHARP * width or seconds_left() < 0:
+            break
+        vocabulary = Vocabulary(Axes(problem.policies.tariff), [])
+        larger = grown(Linearised(best.problem, best.hypothesis), vocabulary, depth, rng, [output])
+        trial = _propagated(best.problem, settled(best.problem, larger).hypothesis, output, levels, low, high)
+        if trial.blur > best.blur / _SHARPER:
+            break
+        best = trial
+    return best
+
+
+def _propagated(
+    problem: Problem, hypothesis: Hypothesis, output: int, levels: Ints, low: Floats, high: Floats
+) -> Narrowed:
     policies = problem.policies
     wanted = problem.targets.wanted[output].nonzero()[:, 0]
     asked = policies.levels[wanted.cpu().numpy()]
