@@ -132,7 +132,8 @@ class Loop:
             certifier, left = self.certifier(), self.runner.left
             room = left - certifier.cost("sampled") if certifier.affordable(left) == "sampled" else left
             model.labelled = self._labelled()
-            wanted = model.wanted(*self._ledger.answers(), room, at_once=self.runner.in_few_rounds)
+            known, is_stalled = self._ledger.answers(), bool(self._notes.stall)
+            wanted = model.wanted(*known, room, at_once=self.runner.in_few_rounds, is_stalled=is_stalled)
             if not len(wanted := self.runner.unpaid(wanted)[:room]):
                 return
             self._ask(wanted)

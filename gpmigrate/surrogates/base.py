@@ -80,10 +80,11 @@ class Inquiring(Protocol):
     odd_answers: list[OddAnswer]  # as of the last fit
     excepted: Ints  # the policies whose odd answers it gives as exceptions, so that they surprise no more
 
-    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool) -> Ints:
+    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool, is_stalled: bool) -> Ints:
         """The policies to ask for before these answers are fitted. Their answers may call for more.
 
-        `room` is the calls that there are to spare. With `at_once`, every purchase takes a night.
+        `room` is the calls that there are to spare. With `at_once`, every purchase takes a night. If learning
+        `is_stalled`, the run ends unless the model has a use for them.
         """
 
 

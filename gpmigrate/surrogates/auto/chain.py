@@ -163,9 +163,11 @@ class Chain:
                 variance[:, model.index] += variance[:, parent] * slope**2
         return Estimate(mean, variance)
 
-    def wanted(self, levels: Ints, answers: Floats, room: int, at_once: bool) -> Ints:
+    def wanted(self, levels: Ints, answers: Floats, room: int, at_once: bool, is_stalled: bool) -> Ints:
         """Policies to ask for before the next fit. An answer that has been set aside is NaN."""
-        each = [model.wanted(levels, answers, room, at_once, self._known) for model in self.outputs.values()]
+        each = [
+            model.wanted(levels, answers, room, at_once, is_stalled, self._known) for model in self.outputs.values()
+        ]
         return distinct(np.vstack(each))
 
     def explain(self) -> dict[str, list[str]]:

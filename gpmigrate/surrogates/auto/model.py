@@ -77,12 +77,12 @@ class Auto:
     def _screening(self, levels: Ints, answers: Floats) -> Screening:
         return Screening(self._chain, levels, answers, self._aside, self.labelled)
 
-    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool) -> Ints:
+    def wanted(self, levels: Ints, answers: Floats, room: int, *, at_once: bool, is_stalled: bool) -> Ints:
         now = self._screening(levels, answers)
         if len(probes := now.probes(at_once=at_once)) and not at_once:
             return probes[:room]
         regular = np.where((now.to_set_aside | among(levels, self._aside))[:, None], np.nan, answers)
-        return np.vstack([probes, self._chain.wanted(levels, regular, room, at_once)])[:room]
+        return np.vstack([probes, self._chain.wanted(levels, regular, room, at_once, is_stalled)])[:room]
 
     def _learn(self, levels: Ints, answers: Floats, *, final: bool) -> None:
         """The last fit shows which answers are odd. Those that only show in this one call for another."""

@@ -141,9 +141,11 @@ class OutputModel:
         doubt = self.regimes.doubt(self._tariff, known.levels, values)
         return np.flatnonzero(chosen == len(self.regimes.pieces)), c.DOUBT_VARIANCE * doubt**2
 
-    def wanted(self, levels: Ints, answers: Floats, room: int, at_once: bool, known: Callable[[Ints], Rows]) -> Ints:
+    def wanted(
+        self, levels: Ints, answers: Floats, room: int, at_once: bool, is_stalled: bool, known: Callable[[Ints], Rows]
+    ) -> Ints:
         """Policies to ask for before the next fit. `known` predicts the earlier outputs."""
-        return self._part.wanted(levels, answers[:, self.index], room, at_once, known)
+        return self._part.wanted(levels, answers[:, self.index], room, at_once, is_stalled, known)
 
     def save(self) -> State:
         part, tensors = self._part.save()

@@ -138,7 +138,9 @@ class SmoothPart:
             return
         self.fit = Shelled(table, sample, self.fit, next(iter(self._families.values())).device)
 
-    def wanted(self, levels: Ints, y: Floats, room: int, at_once: bool, known: Callable[[Ints], Rows]) -> Ints:
+    def wanted(
+        self, levels: Ints, y: Floats, room: int, at_once: bool, is_stalled: bool, known: Callable[[Ints], Rows]
+    ) -> Ints:
         if not self.fit:
             return levels[:0]
         times = 0.0
@@ -146,7 +148,7 @@ class SmoothPart:
             times = c.TABLE_TIMES
         elif self.contest.stalls and self._is_open:
             times = c.SMOOTH_TABLE_TIMES
-        affordable = min(room, int(times * len(levels))) if self.contest.ranked else room
+        affordable = min(room, int(times * len(levels))) if self.contest.ranked and not (is_stalled and times) else room
         found = self._book.wanted(
             levels, y, affordable, at_once=at_once, is_open=self._is_open or not self.contest.ranked
         )
