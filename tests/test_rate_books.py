@@ -15,8 +15,9 @@ from gpmigrate.learning.survey import first_design, first_night
 from gpmigrate.surrogates.registry import create
 from gpmigrate.surrogates.shell.form import Round, Way
 from gpmigrate.surrogates.shell.knots import knots_of
-from gpmigrate.surrogates.shell.lattice import hints_at_lattice, lattice_of
+from gpmigrate.surrogates.shell.lattice import lattice_of
 from gpmigrate.surrogates.shell.quotes import Quotes, grain
+from gpmigrate.surrogates.shell.votes import voted_shell
 from gpmigrate.tariff.axes import Axes
 
 PRELUDE = """
@@ -72,7 +73,9 @@ def served(toy, *, at_once=False, rounds=8):
     model, requests = create("auto", toy.tariff, {}, 0, "cpu"), 0
     while rounds and len(levels) > len(model.trained):
         model.fit(levels, priced(toy, levels))
-        while len(more := without(model.wanted(levels, priced(toy, levels), 5_000, at_once=at_once), levels)):
+        while len(
+            more := without(model.wanted(levels, priced(toy, levels), 5_000, at_once=at_once, is_stalled=False), levels)
+        ):
             levels, requests = np.vstack([levels, more]), requests + 1
         rounds -= 1
     return model, requests
@@ -88,9 +91,7 @@ SHELLS = {
         ],
     ),
     "a rate per 100, a rebate, and a fee outside": (
-        {
-            "premium": "y = r((by_hand(age, term, f) - 0.15 * (S >= 250e3)) * S / 100 * m, 0.01) + np.where(m < 1, 2.5, 0)"
-        },
+        {"premium": "y = r((by_hand(age, term, f) - 0.15 * (S >= 250e3)) * S / 100 * m, 0.01) + 2.5 * (m < 1)"},
         ["in steps of 0.1", "adds -0.0015 × cover for cover from 250000", "2.5 for mode monthly"],
     ),
     "an age shift, a capped rider and a typo": (
@@ -193,11 +194,13 @@ def test_a_smooth_tariff_gives_no_reason_for_probes():
     assert served(toy)[1] == 0
 
 
-@pytest.mark.parametrize(("step", "is_hinted"), [(0.01, True), (1e-9, False)])
-def test_rounded_rates_show_without_any_probe(step, is_hinted):
+@pytest.mark.parametrize(("step", "is_rounded"), [(0.05, True), (1e-9, False)])
+def test_the_shell_of_rounded_rates_shows_in_answers_that_share_no_cell(step, is_rounded):
     toy = book(f"y = r((r(1000 * endowment, {step}) * S / 1000 + 24) * m, 0.01)", MANY_CELLS + MODE + COVER)
     levels, truth = drawn(toy, 200)
-    assert hints_at_lattice(Quotes(toy.tariff.domain, 3, levels, truth[:, 0]), np.full(len(levels), 0.01)) == is_hinted
+    shell = voted_shell(Quotes(toy.tariff.domain, 3, levels, truth[:, 0]), toy.tariff.outputs["premium"])
+    figures = shell and [shell.step, *shell.terms[0].values, *np.add(1, shell.terms[1].values)]
+    assert figures == (pytest.approx([5e-5, 24, 0.0875, 0.26, 1]) if is_rounded else None)
 
 
 @pytest.mark.parametrize(("step", "factor"), [(1e-5, 1.0), (5e-5, 1.0), (1e-5, 0.0875), (1e-12, 1.0)])

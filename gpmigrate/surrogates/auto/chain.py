@@ -87,7 +87,8 @@ class Chain:
             for value in [*values, *([model.smooth.predict(rows)] if model.smooth else [])]:
                 found[:, model.index] |= self.tariff.outputs[model.name].excess(value, answers[:, model.index]) <= 1
             fits = (self.outputs[name].smooth for name in [model.name, *model.parents])
-            if any(isinstance(fit, Shelled) for fit in fits):  # a new answer may show where the shell is wrong
+            if any(isinstance(fit, Shelled) and fit.is_open_to_typos for fit in fits):
+                # A new answer may show where the shell is wrong.
                 found[:, model.index] |= ~among(levels, self.trained)
         return found
 

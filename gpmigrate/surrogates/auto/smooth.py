@@ -19,7 +19,7 @@ from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.book import Book
 from gpmigrate.surrogates.shell.cells import at_top
 from gpmigrate.surrogates.shell.fitted import Shelled
-from gpmigrate.surrogates.shell.quotes import coarse_step
+from gpmigrate.surrogates.shell.quotes import coarse_step, possible_amounts
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes
 
@@ -57,7 +57,7 @@ class SmoothPart:
             self._book.table,
             self._has_settled or bool(self._rounded and self._rounded.is_settled),
         )
-        amount = proportional_amount(self._axes, sample)
+        amount = proportional_amount(self._axes, sample, possible_amounts(self._axes))
         self._book.update(known.levels, y, constants, amount, is_open=self._is_open)
         rates = [
             table.rates[table.cell[: c.EARLY]] for table in (before, self._book.table) if table and table.shell.step

@@ -61,9 +61,9 @@ def amount_share(domain: Domain, column: int | None) -> Node:
     return share
 
 
-def proportional_amount(axes: Axes, sample: Sample) -> int | None:
-    """The amount that the output is roughly proportional to, if any."""
-    domain, columns, levels, y = axes.tariff.domain, axes.amounts, sample.rows.levels, sample.y
+def proportional_amount(axes: Axes, sample: Sample, columns: list[int] | None = None) -> int | None:
+    """The amount, or else the one of the `columns`, that the output is roughly proportional to, if any."""
+    domain, columns, levels, y = axes.tariff.domain, columns or axes.amounts, sample.rows.levels, sample.y
     telling = (y != 0) & (levels[:, columns] > domain.sizes[columns] // SMALLEST_AMOUNTS).all(axis=1)
     if not columns or telling.sum() < LEAST_TELLING:
         return None

@@ -16,10 +16,10 @@ from gpmigrate.surrogates.shell.cells import at_top, every_cell
 from gpmigrate.surrogates.shell.figures import shell_of
 from gpmigrate.surrogates.shell.form import Shell
 from gpmigrate.surrogates.shell.knots import knots_of
-from gpmigrate.surrogates.shell.lattice import hints_at_lattice
 from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.search import Search
 from gpmigrate.surrogates.shell.table import RateTable
+from gpmigrate.surrogates.shell.votes import step_and_fee, voted_shell
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis
 
@@ -91,6 +91,8 @@ class Book:
             searched, shell = count, self._searched(quotes.take(slice(count)), first)
             if shell:
                 table = RateTable(shell, quotes, self._spec)
+        if not table and is_open and (shell := voted_shell(quotes, self._spec)):
+            table = RateTable(shell, quotes, self._spec)
         if table and table.counts @ table.is_torn > c.MOST_TORN * table.counts @ (table.counts > 1):
             table = None
         return table, searched > progress.searched
@@ -117,11 +119,7 @@ class Book:
         quotes = self._quotes(levels, y)[0]
         many = [column for column in quotes.others if column not in (*quotes.few_valued, *findings.ignored)]
         is_small = math.prod(domain.sizes[many].tolist()) <= c.PLAUSIBLE_TABLE and domain.count > c.PLAUSIBLE_TABLE
-        if (
-            (stalls and is_small)
-            or (stalls > 1 and progress.amount is not None)
-            or hints_at_lattice(quotes, self._spec.unit(quotes.y))
-        ):
+        if (stalls and is_small) or (stalls > 1 and progress.amount is not None) or step_and_fee(quotes, self._spec):
             progress.is_called = True
 
     def informed(self, findings: Findings) -> Findings:

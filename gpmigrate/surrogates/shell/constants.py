@@ -2,6 +2,7 @@
 
 # What the answers show by themselves
 FEW_LEVELS = 12  # an input with no more values may be a mode, a class or a rider
+MANY_LEVELS = 60  # an input with more may be an amount in thousands
 MONEY_STEPS = (1000.0, 100.0, 50.0, 10.0, 5.0, 1.0, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001, 0.0001)
 ON_GRID = 1e-5  # steps
 LEAST_FOR_GRAIN = 24  # different answers; each is an even number of cents with a chance of a half
@@ -43,10 +44,11 @@ OFF_LATTICE, MOST_OFF_LATTICE = 0.01, 0.1  # of the rates: as expected of typos,
 APART = 8.0  # standard deviations, for two rates to count as two
 LATTICE_RATES, LEAST_RATES = 40, 8
 MOST_STEPS = 1e7  # in the largest rate; any finer rounding is within every tolerance
-FACTORS = (800, 13_000, 5)  # in ten-thousandths: modal factors and loadings
-MONTHLY_FACTORS = (1_000, 1_200, 5)  # in thousandths, for a twelfth of the year's premium
+FACTORS = (800, 13_000)  # in ten-thousandths: modal factors and loadings
+MONTHLY_FACTORS = (1_000, 1_200)  # in thousandths, for a twelfth of the year's premium
 LATTICE_EVIDENCE = 20.0
 USUAL_STEPS, USUAL_FEES = (1e-5, 1e-6), (0.0, 300.0, 0.5)  # for the hint that needs no probes
+VOTERS, GROUP_VOTERS = 400, 40
 HINT_SHARE, HINT_REACH = 0.2, 0.51  # of the answers, as one mode among several has; and steps of the output
 
 # Round figures

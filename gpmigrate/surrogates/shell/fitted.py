@@ -86,9 +86,8 @@ class Shelled(Fit):
     @cached_property
     def is_open_to_typos(self) -> bool:
         """Whether the table is small enough to be asked for. Then no cell's rate is odd, whatever it is."""
-        return (
-            len(cells) <= c.PLAUSIBLE_TABLE if (cells := every_cell(self._domain, self._shell)) is not None else False
-        )
+        cells = every_cell(self._domain, self._shell) if self._shell.step or not self._smooth else None
+        return cells is not None and len(cells) <= c.PLAUSIBLE_TABLE
 
     def _anything(self, levels: Ints) -> Floats:
         """The variance of a rate that nothing foretells."""

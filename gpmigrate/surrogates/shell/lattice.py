@@ -6,12 +6,15 @@ import numpy as np
 
 from gpmigrate.arrays import Floats
 from gpmigrate.surrogates.shell import constants as c
-from gpmigrate.surrogates.shell.quotes import Quotes
 
 
 class Lattice(NamedTuple):
     step: float
     factor: float  # that all rates share besides, as where the output is a monthly instalment
+
+
+def usual_factors() -> Floats:
+    return np.concatenate([np.arange(*c.FACTORS) / 10_000, np.arange(*c.MONTHLY_FACTORS) / 12_000])
 
 
 def _evidence(steps: Floats, rates: Floats, spreads: Floats) -> Floats:
@@ -32,9 +35,9 @@ def lattice_of(rates: Floats, spreads: Floats) -> Lattice | None:
     finest = max(spreads[best].min() / c.SHARP, np.abs(rates[best]).max() / c.MOST_STEPS)
     powers = range(int(np.floor(np.log10(finest))), int(np.ceil(np.log10(coarsest))) + 1)
     plain = [Lattice(float(f"{digits}e{power}"), 1.0) for power in powers for digits in (1, 2, 2.5, 5)]
-    factors = np.concatenate([np.arange(*c.FACTORS) / 10_000, np.arange(*c.MONTHLY_FACTORS) / 12_000])
+    factors = usual_factors()
     found = [(_evidence(np.array([own.step]), rates[best], spreads[best]).sum(), own) for own in plain]
-    for step in (own.step for own in plain[::4] + plain[3::4]):
+    for step in (own.step for own in plain[::4] + plain[3::4] if own.step < coarsest):
         scores = _evidence(step * factors, rates[best], spreads[best]).sum(axis=1)
         found.append((scores.max() - np.log(len(factors)), Lattice(step, float(factors[scores.argmax()]))))
     score, lattice = max(found, key=lambda item: item[0], default=(0.0, None))
@@ -42,18 +45,3 @@ def lattice_of(rates: Floats, spreads: Floats) -> Lattice | None:
         return None
     each = _evidence(np.array([lattice.step * lattice.factor]), rates, spreads)
     return lattice if (each < np.log(2 * c.OFF_LATTICE)).sum() <= c.MOST_OFF_LATTICE * np.count_nonzero(each) else None
-
-
-def hints_at_lattice(quotes: Quotes, units: Floats) -> bool:
-    """Whether a good share of the answers is one fee plus a rounded rate times the amount. It needs no repeats."""
-    rows = np.unique(quotes.lines, return_index=True)[1][: c.MOST_ROWS]
-    y, amounts, reach = quotes.y[rows], quotes.amounts[rows], quotes.grains()[0] * c.HINT_REACH + c.HAIR
-    for step in c.USUAL_STEPS:
-        matters = step * amounts > 2 * np.maximum(units[rows], reach)
-        gaps = step * amounts[matters]
-        rests = y[matters] - np.arange(*c.USUAL_FEES)[:, None]
-        is_hit = np.abs(rests - gaps * np.rint(rests / gaps)) <= reach
-        odds = 1 - c.HINT_SHARE + c.HINT_SHARE * is_hit * gaps / (2 * reach)
-        if np.log(odds).sum(axis=1).max() > c.LATTICE_EVIDENCE:
-            return True
-    return False

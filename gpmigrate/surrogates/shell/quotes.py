@@ -9,6 +9,7 @@ from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.form import Role, Term, numbers
 from gpmigrate.surrogates.shell.keys import Key, Keys, entries, grouped, size_of
 from gpmigrate.tariff import Domain, Output
+from gpmigrate.tariff.axes import Axes
 
 
 class Quotes(NamedTuple):
@@ -72,6 +73,13 @@ class Quotes(NamedTuple):
 
     def is_at(self, minimum: Term | None) -> Bools:
         return self.y == minimum.on(self.domain, self.levels) if minimum else np.zeros(len(self.y), dtype=bool)
+
+
+def possible_amounts(axes: Axes) -> list[int]:
+    """The amounts, or else the inputs that may be a sum in thousands."""
+    inputs = axes.tariff.domain.inputs
+    wide = (column for column in axes.varying if inputs[column].size > c.MANY_LEVELS)
+    return axes.amounts or [column for column in wide if (inputs[column].min or 0) > 0]
 
 
 def rounding_of(spec: Output, values: Floats) -> float:
