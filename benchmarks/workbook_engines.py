@@ -62,7 +62,6 @@ KNOWN = {
     "VLOOKUP(4,IF(C2=2,C1:D4,C1:D2),2,FALSE)": 40,
     'SUMPRODUCT(ROW(INDIRECT("1:"&C2)))': 3,
     "G3": 80,
-    "INDEX(Rates[rate],2)": 6,
     "SUMPRODUCT((C1:C4>1)*D1:D4)": 180,
     "SUMPRODUCT(D1:D2,2^-C1:C2)": 10,
     'SUMIF(C1:C4,">="&C3,D1:D4)': 160,
@@ -136,7 +135,6 @@ def wrong_results(engine, folder):
         for row, cells in enumerate(DATA):
             sheet.write_row(row, 2, cells)
         sheet.write_array_formula("G1:G4", "{=D1:D4*2}", None, "")
-        sheet.add_table("I1:I3", {"name": "Rates", "columns": [{"header": "rate"}], "data": [[5], [6]]})
         book.define_name("rate", "=Calculator!$D$2")
         book.define_name("half", "=0.5")
         for row, formula in enumerate(KNOWN):

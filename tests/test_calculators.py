@@ -253,7 +253,7 @@ def test_a_chunk_is_a_second_of_work_or_twice_the_start_up(start, each, least, m
 
 def of_kind(kind, most=40, fee=0):
     """Adds up start, twice the years and a fee, and rejects a policy whose start and years exceed `most`."""
-    toy = Toy(".", **ANNUITY | {"body": f"{GOOD}return (good + {fee}).mask(p.start + p.years > {most})"})
+    toy = Toy(".", **ANNUITY | {"body": f"{GOOD}return p.join((good + {fee}).mask(p.start + p.years > {most}))"})
     if kind == "workbook":
         return toy.as_workbook(worth=f"=IF(start+years>{most},NA(),start+2*years+{fee})")
     return toy.as_command() if kind == "command" else toy
@@ -264,8 +264,9 @@ class TestEveryLiveKind:
     def test_it_answers_in_order_rejects_single_policies_and_knows_its_file(self, kind):
         toy = of_kind(kind, most=38)
         levels = toy.tariff.domain.enumerate()[::-1]
+        truth = toy.truth(pd.DataFrame(toy.tariff.domain.native(levels)))[["worth"]]
         with closing(load_calculator(toy.tariff)) as calculator:
-            np.testing.assert_array_equal(calculator(levels), toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))))
+            np.testing.assert_array_equal(calculator(levels), truth)
             name = "legacy.xlsx" if kind == "workbook" else "legacy.py"
             assert calculator.files[name] == file_sha256(Path(name))
 

@@ -111,7 +111,8 @@ class Toy:
 
     def as_workbook(self, **formulas):
         """A workbook with these formulas for the outputs, saved with one policy and its true outputs."""
-        [saved] = self.labelled(1).to_dict("records")
+        policy = fresh_policies(self.tariff, 1)
+        [saved] = policy.assign(**self.truth(policy)).to_dict("records")
         with xlsxwriter.Workbook(self.folder / "legacy.xlsx") as book:
             sheet = book.add_worksheet()
             for row, (name, value) in enumerate(saved.items()):

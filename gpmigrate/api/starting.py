@@ -43,7 +43,10 @@ def init(
     path, outputs = Path(path), [outputs] if isinstance(outputs, str) else outputs
     workbook = _calculating_workbook(data, outputs)
     if (data is None) != (not outputs) and not workbook:
-        raise InputError("A draft needs both the data and its output columns: --from FILE --outputs A,B.")
+        raise InputError(
+            "A draft needs both the data and its output columns: --from FILE --outputs A,B. "
+            "A workbook that calculates needs no --outputs, once it is saved as .xlsx or .xlsm."
+        )
     templates = files("gpmigrate.api") / "templates"
     if data is None:
         names = {path: "tariff.toml", path.with_name("calculator.py"): "calculator.txt"}
