@@ -89,7 +89,8 @@ def formualizer(path):
     def compute(inputs, rows):
         for row, value in inputs.items():
             book.set_value("Calculator", row, 2, value)
-        return book.evaluate_cells([("Calculator", row, 2) for row in rows])
+        book.evaluate_all()
+        return [book.get_value("Calculator", row, 2) for row in rows]
 
     return compute
 
@@ -139,7 +140,12 @@ def wrong_results(engine, folder):
         book.define_name("half", "=0.5")
         for row, formula in enumerate(KNOWN):
             sheet.write_formula(row, 1, formula, None, "")
-    found = engine(path)({}, range(1, len(KNOWN) + 1))
+    compute, found = engine(path), []
+    for row in range(1, len(KNOWN) + 1):
+        try:
+            found += compute({}, [row])
+        except Exception as error:
+            found.append(error)
     return [
         f"{formula} gives {result!r}, not {known}"
         for (formula, known), result in zip(KNOWN.items(), found, strict=True)
