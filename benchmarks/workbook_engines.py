@@ -1,26 +1,28 @@
 """Compares spreadsheet engines: first on formulas with known results, then in policies a second.
 
 The known results follow from Excel's documented rules, such as its 15 digits. They were not taken from Excel.
-An engine that is not installed is skipped: pip install formualizer ironcalc formulas, and LibreOffice's soffice.
-LibreOffice is started for each file, so only its results are compared.
+An engine that is not installed is skipped: pip install formualizer ironcalc formulas, and LibreOffice with python3-uno.
 """
 
 import argparse
 import importlib.util
+import json
 import runpy
 import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import openpyxl
+import psutil
 import xlsxwriter
 
 from gpmigrate.tariff import load_tariff
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "workbook"
+RUNNING = ExitStack()
 DATA = [[1, 10, "a"], [2, 20, "B"], [4, 40, "c"], [12, 120, "01"]]  # in C1:E4, and F1 is empty
 KNOWN = {
     "ROUND(2.675,2)": 2.68,
@@ -123,11 +125,19 @@ def formulas(path):
 
 
 def libreoffice(path):
-    folder = path.parent / "libreoffice"
-    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    subprocess.run(["soffice", profile, "--convert-to", "xlsx", "--outdir", folder, path], capture_output=True)
-    sheet = openpyxl.load_workbook(folder / path.name, data_only=True).active
-    return lambda _, rows: [sheet.cell(row, 2).value for row in rows]
+    command = ["/usr/bin/python3", Path(__file__).with_name("workbook_engines_uno.py"), path]
+    bridge = RUNNING.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+    bridge.stdout.readline()
+
+    def compute(inputs, rows):
+        print(json.dumps([list(inputs.values()), rows]), file=bridge.stdin, flush=True)
+        return json.loads(bridge.stdout.readline())
+
+    return compute
+
+
+def cpu_seconds():
+    return sum(sum(one.cpu_times()[:2]) for one in (psutil.Process(), *psutil.Process().children(recursive=True)))
 
 
 def wrong_results(engine, folder):
@@ -158,10 +168,10 @@ def speed(engine, folder, seconds):
     example["write"](path := folder / "Rechner.xlsx")
     policies = [domain.record(levels) for levels in domain.sample(20_000, np.random.default_rng(0))]
     compute, answers = engine(path), []
-    began, cpu = time.monotonic(), time.process_time()
+    began, cpu = time.monotonic(), cpu_seconds()
     while len(answers) < len(policies) and time.monotonic() < began + seconds:
         answers.append(compute(dict(enumerate(policies[len(answers)].values(), 1)), (11, 12)))
-    wall, cpu = time.monotonic() - began, time.process_time() - cpu
+    wall, cpu = time.monotonic() - began, cpu_seconds() - cpu
     error = np.abs(np.array(answers) - [example["by_summation"](**policy) for policy in policies[: len(answers)]]).max()
     count = len(answers)
     return f"{count / wall:,.0f} policies a second ({count / cpu:,.0f} a CPU second), worst error {error:.2f}"
@@ -178,9 +188,10 @@ def main():
             print(f"{name}: not installed")
             continue
         with tempfile.TemporaryDirectory() as folder:
-            wrong = wrong_results(engine, Path(folder))
+            with RUNNING:
+                wrong = wrong_results(engine, Path(folder))
             print(f"{name}: {len(KNOWN) - len(wrong)} of {len(KNOWN)} known results", *wrong, sep="\n  ")
-            if engine is not libreoffice:
+            with RUNNING:
                 print(f"  {speed(engine, Path(folder), options.seconds)}")
 
 
