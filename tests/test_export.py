@@ -1,4 +1,4 @@
-"""The ONNX file, against `predict`."""
+"""The ONNX file against `predict`, and every form of the built-in tariffs."""
 
 import hashlib
 import json
@@ -48,6 +48,9 @@ def deviation():
 def test_the_built_in_tariffs_agree_within_a_hundredth_of_the_tolerance(tariff, model):
     gpmigrate.migrate(tariff, model=model, budget=600)
     assert deviation()[0] <= 0.01
+    if model == "auto":
+        assert Path("model.onnx").stat().st_size < 1_000_000
+        assert all(gpmigrate.export(name).max_deviation_in_tolerances < 1e-3 for name in ("m.py", "m.xlsx", "tables"))
 
 
 @pytest.mark.parametrize("name", MODELS)

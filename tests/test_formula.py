@@ -20,6 +20,7 @@ from gpmigrate.formula import Constant, Formula, Program, Reference, basis
 from gpmigrate.formula.formula import node_kinds
 from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
 from gpmigrate.formula.inputs import Input, Level, along
+from gpmigrate.formula.listing import place_among
 from gpmigrate.formula.node import FUNCTIONS, Operation, Quotient
 from gpmigrate.formula.program import in_order
 from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, Kind, SurvivalSum, Year
@@ -70,6 +71,7 @@ EXAMPLES = {
     "polynomial": Polynomial(AMOUNT, 0.5, 900, (Constant(1.0), AGE, Constant(0.0), PARTS)),
     "kernel": Kernel((AGE / 60, AMOUNT / 900), POINTS, np.array([0.3, 2.0]), WEIGHTS),
     "rough kernel": Kernel((AGE / 60, AMOUNT / 900), POINTS, np.array([0.3, 2.0]), WEIGHTS, 1, 0.2),
+    "listed": place_among(TARIFF.domain, LEVELS[:7], range(4)),
     "hint": along(TARIFF, Axis(hint="odd")),
     **{name: function(*(PARTS, KIND + 1)[: function.nin]) for name, function in FUNCTIONS.items()},
 }

@@ -1,4 +1,4 @@
-"""The record of the ONNX files that were made from a run."""
+"""The record of the exports that were made from a run."""
 
 from pydantic import BaseModel
 
@@ -9,7 +9,7 @@ _LOG = "exports.json"
 
 class Export(BaseModel):
     file: str
-    sha256: str
+    sha256: str  # for a folder, that of the file which holds the hashes of the others
     model_sha256: str
     certificates: list[str]  # those that have passed, and whose evidence the file passes too
     checked: int  # policies

@@ -16,19 +16,19 @@ commands = Typer()
 
 @commands.command()
 def export(
-    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .py, .xlsx or .onnx file, or a folder without an ending.")],
     run: o.RunOption = DEFAULT_RUN,
     device: o.Device = "auto",
     as_json: o.AsJson = False,
 ) -> None:
-    """Write the model as an ONNX graph, checked against the evidence."""
+    """Write the tariff as a Python module, a workbook, tables or ONNX, checked against the evidence."""
     from gpmigrate.api.state import standing
 
     made, status = gpmigrate.export(out, run=run, device=device), standing(run)
     if not made.recorded:
         warn(f"{run} is read-only, so the export's hash is not recorded there. Keep it yourself.")
     lines = [
-        f"Wrote {out}, with SHA-256 {made.sha256}.",
+        f"Wrote {out}, {'with' if out.suffix else 'whose parameters.json has the'} SHA-256 {made.sha256}.",
         f"On {made.checked:,} policies it is within {made.max_deviation_in_tolerances:.2g} tolerances of `predict`.",
         words.standing(status),
         *words.portfolios(status),

@@ -1,1 +1,1 @@
-"""Writes a model as an ONNX graph, and checks the result."""
+"""Writes a model as a Python module, a workbook, a folder of tables or an ONNX graph, and checks the result."""

@@ -109,7 +109,7 @@ class _Text(NamedTuple):
 
     def write_table(self, table: pa.Table, *, header: bool = False) -> None:
         options = pacsv.WriteOptions(include_header=header, delimiter=self.delimiter)
-        pacsv.write_csv(_for_spreadsheets(table), self.file, options)
+        pacsv.write_csv(for_spreadsheets(table), self.file, options)
 
 
 def _open(path: Path, suffix: str, schema: pa.Schema, stack: ExitStack) -> Any:
@@ -135,7 +135,7 @@ def _as_text(cells: Any) -> Any:
     return pc.if_else(pc.and_not(risky, is_number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
-def _for_spreadsheets(table: pa.Table) -> pa.Table:
+def for_spreadsheets(table: pa.Table) -> pa.Table:
     def column(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = cells.type
         if kind == pa.float64() and 1e10 <= (pc.max(pc.abs(cells)).as_py() or 0) < 2**63:

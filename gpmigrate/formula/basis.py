@@ -30,7 +30,7 @@ def commutations(roots: Iterable[Node]) -> list[Commutation]:
     return [node for node in in_order(roots) if isinstance(node, Commutation)]
 
 
-def _tabulated(path: Node, age: Node | None, *, has_select_years: bool) -> Rates | None:
+def tabulated(path: Node, age: Node | None, *, has_select_years: bool) -> Rates | None:
     inputs = sorted((node for node in in_order([path]) if isinstance(node, Input)), key=lambda node: node.column)
     if np.prod([node.size for node in inputs], dtype=float) > _MOST_CASES:
         return None
@@ -45,7 +45,7 @@ def _tabulated(path: Node, age: Node | None, *, has_select_years: bool) -> Rates
 
 def interest(commutation: Commutation) -> Rates | None:
     """None where there are too many cases to list."""
-    return _tabulated(commutation.force, None, has_select_years=False)
+    return tabulated(commutation.force, None, has_select_years=False)
 
 
 def mortality(log_rates: Node) -> Rates | None:
@@ -55,4 +55,4 @@ def mortality(log_rates: Node) -> Rates | None:
     ages = max(len(part.values) for part in by_age)
     from_birth: dict[Node, Node] = dict.fromkeys(parts, Constant(0.0))
     from_birth |= {part: replace(part, age=Constant(0.0), years=ages) for part in by_age}
-    return _tabulated(substituted(log_rates, from_birth), by_age[0].age, has_select_years=len(by_age) < len(parts))
+    return tabulated(substituted(log_rates, from_birth), by_age[0].age, has_select_years=len(by_age) < len(parts))

@@ -59,18 +59,19 @@ class Expression:
 
     def evaluate(self, read: Callable[[int], Any]) -> Any:
         """`read` gives an input's numbers, as anything that NumPy's functions work on."""
-        return self._run(read, lambda number: number, lambda operation: OPERATIONS[operation].on_points)
+        return self.run(read, lambda number: number, lambda operation: OPERATIONS[operation].on_points)
 
     def bounds(self, low: Ints, high: Ints) -> Interval:
         """Limits that hold for every policy of each box, or NaN where there are none."""
-        result = self._run(
+        result = self.run(
             lambda column: tuple(self._inputs[column].numbers(side[:, column]) for side in (low, high)),
             lambda number: (number, number),
             lambda operation: OPERATIONS[operation].on_intervals,
         )
         return np.broadcast_to(result[0], len(low)), np.broadcast_to(result[1], len(low))
 
-    def _run(self, read: Callable[[int], Any], constant: Callable[[Any], Any], apply: Callable[[str], Any]) -> Any:
+    def run(self, read: Callable[[int], Any], constant: Callable[[Any], Any], apply: Callable[[str], Any]) -> Any:
+        """`apply` gives the function of two operands that stands for one of `OPERATIONS`."""
         results: list[Any] = []
         with np.errstate(all="ignore"):
             for operation, first, second, _ in self._steps:

@@ -45,7 +45,7 @@ def _decimal(result: Any, a: Any, b: Any) -> Any:
     """A sum or difference without the operands' noise, which 0.03 - 0.02 - 0.01 would leave in place of zero."""
     size = np.maximum(np.maximum(np.abs(a), np.abs(b)), 1e-9)
     scale = np.power(10.0, np.maximum(13 - np.floor(np.log(size) / np.log(10.0)), 0.0))
-    nearest = np.rint(result * scale) / scale  # to 14 digits of the larger operand
+    nearest = np.floor(result * scale + 0.5) / scale  # to 14 digits of the larger operand
     return np.where(np.abs(nearest - result) <= 2e-15 * size, nearest, result)
 
 
