@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gpmigrate.api.auditing import report, verify
     from gpmigrate.api.benchmarking import benchmark, models
     from gpmigrate.api.checking import certify
+    from gpmigrate.api.comparing import compare
     from gpmigrate.api.declaring import unchanged, withdraw
     from gpmigrate.api.exchanging import ask, tell
     from gpmigrate.api.exporting import export
@@ -23,6 +24,7 @@ _HOMES = {
     "auditing": ("report", "verify"),
     "checking": ("certify",),
     "benchmarking": ("benchmark", "models"),
+    "comparing": ("compare",),
     "declaring": ("unchanged", "withdraw"),
     "exchanging": ("ask", "tell"),
     "exporting": ("export",),
@@ -33,8 +35,8 @@ _HOMES = {
 
 __all__ = [
     "BudgetError", "CalculatorError", "GpmigrateError", "InputError", "Model", "Status", "WaitingError",
-    "ask", "benchmark", "certify", "explain", "export", "fit", "init", "load", "migrate", "models", "predict",
-    "predict_file", "refine", "report", "status", "tell", "unchanged", "verify", "withdraw",
+    "ask", "benchmark", "certify", "compare", "explain", "export", "fit", "init", "load", "migrate", "models",
+    "predict", "predict_file", "refine", "report", "status", "tell", "unchanged", "verify", "withdraw",
 ]  # fmt: skip
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gpmigrate.certification.standing import Judge, about_the_domain
+from gpmigrate.certification.comparisons import comparisons_of
+from gpmigrate.certification.standing import Judge, about_the_domain, judge_of_new
 from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
@@ -24,7 +25,7 @@ class Verification(BaseModel):
 
 
 def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verification:
-    """Check every file's hash, and recompute the model's certificates from their evidence."""
+    """Check every file's hash, and recompute the certificates of the model and of new calculators."""
     path, checked = Path(run), list[dict[str, Any]]()
     if not (path / SEAL).exists():
         Run(path)
@@ -39,13 +40,19 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
     try:
         folder = Run(path)
         if not (faults := folder.broken_seal()):
-            predictor = unmoved(folder, Predictor.load(folder, device))
-            certificates = Judge.of(folder, predictor, thorough=True).all()
-            is_lost = bool((domain := about_the_domain(certificates)) and domain.reason)
-            for judged in certificates:
-                faults += (f"{judged.attempt.file} {fault}." for fault in faults_of(folder, predictor, judged))
+            judge = Judge.of(folder, unmoved(folder, Predictor.load(folder, device)), thorough=True)
+            certificates = [(judge, judged) for judged in judge.all()]
+            is_lost = bool((domain := about_the_domain([judged for _, judged in certificates])) and domain.reason)
+            for found in comparisons_of(folder):
+                if found.attempt:
+                    own = judge_of_new(folder, found.new, found.sha256, judge.attempts, thorough=True)
+                    certificates.append((own, judged := own.judge(judge.attempts.all[found.attempt - 1])))
+                    is_lost |= bool(judged.reason and judged.issued.certified and not judged.issued.portfolio)
+            for own, judged in certificates:
+                faults += (f"{judged.attempt.file} {fault}." for fault in faults_of(folder, own.subject, judged))
                 shown = {"file", "scope", "verdict", "checked", "statement", "declarations"}
-                checked.append(judged.certificate.model_dump(include=shown) | {"state": judged.state})
+                now = {"state": judged.state, "new": judged.attempt.new and judged.attempt.new.name}
+                checked.append(judged.certificate.model_dump(include=shown) | now)
             if not checked:
                 faults.append(f"The model has no certificate to verify. Run `gpmigrate certify{folder.option}`.")
     except InputError as error:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from gpmigrate.calculators.batch import how_to_carry, wanted
 from gpmigrate.calculators.runner import RECHECKS
 from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, draws_of
+from gpmigrate.certification.comparisons import ComparisonStanding, comparisons_of, standing_of
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import REFITTED, Judge, State, about_the_domain, judge_of
 from gpmigrate.learning.progress import Notes, Round, Stall
@@ -61,6 +62,7 @@ class Status(Standing):
     declarations: list[str]  # what the user has vouched for
     stall: Stall | None  # why more calls are unlikely to bring a certificate
     odd_answers: list[OddAnswer]
+    comparisons: list[ComparisonStanding]  # of new calculators with the old one
     notices: list[str]
     next_step: str
 
@@ -83,10 +85,15 @@ def _standing(judge: Judge) -> Standing:
             state=found.state,
             statement=found.certificate.statement,
         )
-        for found in (by_file.get(last.portfolio) or judge.judge(last) for last in judge.attempts.latest_portfolios())
+        for found in (
+            by_file.get(last.portfolio) or judge.judge(last)
+            for last in judge.attempts.latest_portfolios(of_models=True)
+        )
         if found.issued.portfolio
     ]
-    is_refitted = any(a.has_certificate and a.model_sha256 != judge.model_sha256 for a in judge.attempts.all)
+    is_refitted = any(
+        a.has_certificate and not a.new and a.model_sha256 != judge.model_sha256 for a in judge.attempts.all
+    )
     state: CertificateState = "stale" if is_refitted else "none"
     if domain:
         state = "stale" if domain.state == "stale" else domain.certificate.verdict
@@ -169,6 +176,7 @@ def status(run: str | Path = DEFAULT_RUN) -> Status:
         declarations=attempts.declarations(),
         stall=stall,
         odd_answers=notes.odd_answers,
+        comparisons=[standing_of(folder, found, attempts) for found in comparisons_of(folder)],
         notices=notices,
         next_step=step,
     )

@@ -12,15 +12,15 @@ from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import read_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate
 from gpmigrate.certification.standing import Judged
+from gpmigrate.certification.subject import Subject
 from gpmigrate.run import Run
-from gpmigrate.surrogates.predictor import Predictor
 
 
-def faults_of(run: Run, predictor: Predictor, judged: Judged) -> Iterator[str]:
+def faults_of(run: Run, subject: Subject, judged: Judged) -> Iterator[str]:
     """Each way in which the certificate says something else than its evidence does."""
     setup, tariff, attempt, certificate = run.setup, run.tariff, judged.attempt, judged.issued
     is_current = judged.state not in ("stale", "withdrawn")
-    bound = {"tariff": setup.tariff_sha256, "parameters": setup.parameters_sha256, "model": predictor.sha256}
+    bound = {"tariff": setup.tariff_sha256, "parameters": setup.parameters_sha256, "model": subject.sha256}
     yield from (
         f"was issued for another {name}" for name, digest in bound.items() if certificate.hashes.get(name) != digest
     )
@@ -31,18 +31,18 @@ def faults_of(run: Run, predictor: Predictor, judged: Judged) -> Iterator[str]:
     if is_current and certificate.hashes.get("calculator") not in fingerprints:
         yield "names another calculator than its answers came from"
 
-    tally = Tally(tariff, predictor.trained)
+    tally = Tally(tariff, subject.trained)
     asked = (
         list(tariff.outputs)
         if not certificate.portfolio
         else [n for n, s in certificate.portfolio.truth.items() if s == "calculator"]
     )
-    from_ledger, kept, is_sound = np.isin(list(tariff.outputs), asked), [predictor.trained[:0]], True
+    from_ledger, kept, is_sound = np.isin(list(tariff.outputs), asked), [subject.trained[:0]], True
     for levels, truth, rows in read_evidence(run, attempt, certificate):
         if not tariff.domain.contains(levels).all():
             yield "rests on policies outside the domain"
             return
-        tally.add(levels, predictor.predict(levels), truth, rows)
+        tally.add(levels, subject.predict(levels), truth, rows)
         if asked and is_current:
             is_sound &= bool(agree(tariff, np.where(from_ledger, run.ledger.look_up(levels), truth), truth).all())
         kept += [] if certificate.portfolio else [levels]

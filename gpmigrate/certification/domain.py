@@ -6,13 +6,14 @@ import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct
 from gpmigrate.calculators.runner import Runner
-from gpmigrate.certification.bounds import HUNT, RISK, SHARE, draws_of, risk_of
+from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, RISK, SHARE, draws_of, risk_of
 from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, write_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate, Sample, Scope
 from gpmigrate.certification.standing import Judge
+from gpmigrate.certification.subject import Subject, new_of
+from gpmigrate.errors import BudgetError
 from gpmigrate.run import Run
-from gpmigrate.surrogates.predictor import Predictor
 
 MAX_EXHAUSTIVE = 2_000_000
 _DRAW_STREAM = 0x5A3D1E  # no other random choice uses it, so a draw is independent of all learning
@@ -30,16 +31,16 @@ def draw_of(run: Run, attempt: Attempt) -> Ints:
 
 
 class DomainCertifier:
-    def __init__(self, run: Run, predictor: Predictor, runner: Runner, share: float = SHARE) -> None:
-        self._run, self._predictor, self._runner, self._share = run, predictor, runner, share
+    def __init__(self, run: Run, subject: Subject, runner: Runner, share: float = SHARE) -> None:
+        self._run, self._subject, self._runner, self._share = run, subject, runner, share
         self._domain, self.attempts = run.tariff.domain, Attempts(run)
         self._missed_guides: dict[tuple[int | None, int], Ints] = {}  # for the ledger as it is now
 
     def judge(self) -> Judge:
-        return Judge.of(self._run, self._predictor, self.attempts)
+        return Judge.of(self._run, self._subject, self.attempts)
 
     def open_attempt(self, scope: Scope) -> Attempt | None:
-        begun = self.attempts.open(self._predictor.sha256, scope)
+        begun = self.attempts.open(self._subject.sha256, scope)
         return next((attempt for attempt in begun if scope != "sampled" or attempt.share == self._share), None)
 
     def cost(self, scope: Scope) -> int:
@@ -75,7 +76,7 @@ class DomainCertifier:
         return int(self._is_missed(levels, self._runner.buy(levels, "verification")).sum())
 
     def _is_missed(self, levels: Ints, truth: Floats) -> Bools:
-        return np.asarray((self._run.tariff.excess(self._predictor.predict(levels), truth) > 1).any(axis=1))
+        return np.asarray((self._run.tariff.excess(self._subject.predict(levels), truth) > 1).any(axis=1))
 
     def known_misses(self) -> int:
         return int(self._is_missed(*self._run.ledger.evidence()).sum()) + self._rejected()
@@ -85,7 +86,7 @@ class DomainCertifier:
         judge = self.judge()
         issued = [
             attempt
-            for attempt in self.attempts.latest(self._predictor.sha256)
+            for attempt in self.attempts.latest(self._subject.sha256)
             if attempt.scope in scopes and self.attempts.is_about_this_calculator(attempt)
         ]
         if not issued or judge.edit or self._run.ledger.rechecks.changed_answer():
@@ -107,20 +108,63 @@ class DomainCertifier:
         if found.state == "refuted":
             attempt.outcome = "refuted"
         same = attempt.model_dump(include={"draw", "draws", "share", "hunt"})
-        self._issue(self.attempts.begin(attempt.model_sha256, attempt.scope, **same))
+        self._issue(self.attempts.begin(self._subject, attempt.scope, **same))
         return self.existing(*scopes)
 
     def _is_complete(self, attempt: Attempt) -> bool:
         if attempt.scope == "exhaustive":
             return not self.cost("exhaustive")
-        return not len(self._runner.unpaid(self._sample(attempt)))
+        return bool(attempt.draw) and not len(self._runner.unpaid(self._sample(attempt)))
+
+    def _scope(self, budget: int | None) -> Scope:
+        listed = (
+            max(LISTED_BY_DEFAULT, self.cost("sampled")) if budget is None else self._runner.left - self._runner.owed
+        )
+        return "exhaustive" if self.cost("exhaustive") <= max(listed, 0) else "sampled"
+
+    def certify(self, hunter: Hunter, budget: int | None, *, end_early: bool = False) -> Certificate | None:
+        """The certificate that there is, or else a new one of the widest scope that the new calls of `budget` allow."""
+        run, runner = self._run, self._runner
+        runner.follow()
+        if run.ledger.rechecks.changed_answer():
+            runner.open(runner.left)  # which sees whether it has been restored
+        if (certificate := self.existing(self._scope(budget))) and certificate.rejected:
+            runner.open(runner.left)  # which asks again for a few of them
+            certificate = self.existing(self._scope(budget))
+        if certificate:
+            return certificate
+        if run.tariff.calculator or self.cost(self._scope(budget)):
+            run.tariff.require_calculator()
+            runner.identify()
+            if (cost := self.cost(self._scope(budget))) + runner.owed > runner.left:
+                cheapest = min(self.cost("exhaustive"), self.cost("sampled")) + runner.owed
+                raise BudgetError(
+                    f"A certificate takes up to {cheapest:,} new calls, and the budget allows {runner.left:,}. "
+                    "Nothing was bought for it. Raise --budget."
+                )
+            runner.open(runner.left - cost)
+        return self.attempt(self._scope(budget), hunter, end_early=end_early)
+
+    def fail(self) -> Certificate:
+        """One known miss settles the verdict, so this certificate buys nothing and spends no draw."""
+        assert self.known_misses()
+        for attempt in self.attempts.of(self._subject.sha256, "exhaustive", "sampled"):
+            attempt.outcome = "ended early" if attempt.outcome == "open" else attempt.outcome
+        for attempt in self.attempts.latest(self._subject.sha256):
+            if attempt.portfolio or not self.attempts.is_about_this_calculator(attempt):
+                continue
+            if attempt.outcome == "certified":
+                attempt.outcome = "refuted"
+            elif attempt.turn == self._run.ledger.turn():
+                return self.attempts.certificate(attempt)
+        return self._issue(self.attempts.begin(self._subject, self._scope(None)))
 
     def attempt(self, scope: Scope, hunter: Hunter, *, end_early: bool) -> Certificate | None:
         """Begin or resume an attempt. With `end_early` it stops at the first miss, and gives no certificate."""
         attempt, at_once = self.open_attempt(scope), self._runner.in_few_rounds
         if attempt is None:
             hunt = hunter(HUNT).tolist() if scope == "sampled" else []
-            attempt = self.attempts.begin(self._predictor.sha256, scope, hunt=hunt, share=self._share)
+            attempt = self.attempts.begin(self._subject, scope, hunt=hunt, share=self._share)
         if scope == "exhaustive":
             everything = np.random.default_rng(0).permutation(self._domain.enumerate())
             # Where a miss ends the attempt, it is cheapest to meet it first.
@@ -161,9 +205,10 @@ class DomainCertifier:
     def _issue(self, attempt: Attempt) -> Certificate:
         """Every answer of the present calculator counts, whatever it was bought for."""
         levels, truth = self._run.ledger.evidence()
-        tally = Tally(self._run.tariff, self._predictor.trained)
-        tally.add(levels, self._predictor.predict(levels), truth)
-        write_evidence(self._run, attempt, [Evidence(levels, truth, None)])
+        tally = Tally(self._run.tariff, self._subject.trained)
+        tally.add(levels, predicted := self._subject.predict(levels), truth)
+        attempt.new = new_of(self._subject)  # which may have read further files since the attempt began
+        write_evidence(self._run, attempt, Evidence(levels, truth, None), predicted)
         rejected = self._rejected()
         sample = None
         if attempt.draw and attempt.draws:

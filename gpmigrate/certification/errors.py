@@ -36,11 +36,11 @@ class Errors(BaseModel):
     def add(self, errors: Floats, excess: Floats) -> None:
         self.checked += len(errors)
         self.violations += int((excess > 1).sum())
-        self.max_abs_error = max(self.max_abs_error, _finite(np.abs(errors).max(initial=0)))
+        self.max_abs_error = max(self.max_abs_error, _finite(np.nanmax(np.abs(errors), initial=0)))
         self.max_error_in_tolerances = max(self.max_error_in_tolerances, _finite(excess.max(initial=0)))
         self.too_low += int((errors < 0).sum())
         self.too_high += int((errors > 0).sum())
-        self.error_sum = _finite(self.error_sum + errors.sum())
+        self.error_sum = _finite(self.error_sum + np.nansum(errors))
 
 
 class OutputErrors(Errors):
@@ -60,7 +60,8 @@ class Tally:
     def __init__(self, tariff: Tariff, trained: Ints) -> None:
         self._tariff, self._trained = tariff, trained
         self.checked = self.failed = 0
-        self._misses = {name: Misses(tariff.domain, trained) for name in tariff.outputs}
+        usual = trained if len(trained) else tariff.domain.sample(1_000, np.random.default_rng(0))
+        self._misses = {name: Misses(tariff.domain, usual) for name in tariff.outputs}
         self.outputs = {
             name: OutputErrors(tolerance=spec.model_dump(include={"abs", "rel", "round"}), unseen=Errors())
             for name, spec in tariff.outputs.items()

@@ -13,11 +13,11 @@ from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table, has_evidence
 from gpmigrate.certification.records import Attempts, Certificate, Portfolio
 from gpmigrate.certification.standing import Judge
+from gpmigrate.certification.subject import Subject, new_of
 from gpmigrate.errors import BudgetError, InputError
 from gpmigrate.files.policies import Batch, Policies
 from gpmigrate.files.writing import beside, table_writer, with_gaps
 from gpmigrate.run import Run
-from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.spreading import Predicted
 from gpmigrate.tariff import Tariff
 
@@ -27,16 +27,16 @@ Predicting = Callable[[Iterable[Batch]], Iterator[tuple[Batch, Predicted]]]
 
 
 def certify_portfolio(
-    run: Run, predictor: Predictor, runner: Runner, policies: Policies, predicting: Predicting, out: Path | None
+    run: Run, subject: Subject, runner: Runner, policies: Policies, predicting: Predicting, out: Path | None
 ) -> Certificate:
     """The truth is the file's own output columns; the calculator is asked for those that it lacks."""
     attempts, identity, sheet = Attempts(run), policies.identity, policies.table.sheet
-    same = [attempt for attempt in attempts.of(predictor.sha256, "portfolio") if attempt.portfolio == identity]
+    same = [attempt for attempt in attempts.of(subject.sha256, "portfolio") if attempt.portfolio == identity]
     if policies.missing_outputs and run.tariff.calculator:
         runner.follow()
         if run.ledger.rechecks.changed_answer():
             runner.open(runner.left)  # which sees whether it has been restored
-    found = Judge.of(run, predictor, attempts).judge(same[-1]) if same and same[-1].has_certificate else None
+    found = Judge.of(run, subject, attempts).judge(same[-1]) if same and same[-1].has_certificate else None
     earlier = found.certificate if found and found.state not in ("stale", "withdrawn") else None
     earlier = earlier if earlier and not earlier.rejected and has_evidence(run, same[-1], earlier) else None
     if earlier and not out:
@@ -46,9 +46,9 @@ def certify_portfolio(
     if policies.missing_outputs and not earlier:
         _buy(runner, policies)
 
-    tally, rejected = Tally(run.tariff, predictor.trained), 0
-    is_open = bool(same) and same[-1] in attempts.open(predictor.sha256, "portfolio")
-    attempt = same[-1] if earlier or is_open else attempts.begin(predictor.sha256, "portfolio", portfolio=identity)
+    tally, rejected = Tally(run.tariff, subject.trained), 0
+    is_open = bool(same) and same[-1] in attempts.open(subject.sha256, "portfolio")
+    attempt = same[-1] if earlier or is_open else attempts.begin(subject, "portfolio", portfolio=identity)
     with ExitStack() as stack:
         keep = None if earlier else stack.enter_context(table_writer(evidence_path(run, attempt)))
         reconcile = stack.enter_context(table_writer(out)) if out else None
@@ -63,7 +63,7 @@ def certify_portfolio(
                 rejected += int(is_rejected.sum())
             if keep:
                 tally.add(batch.levels, predicted, batch.truth, batch.row_numbers)
-                keep(evidence_table(run, Evidence(batch.levels, batch.truth, batch.row_numbers)))
+                keep(evidence_table(run, attempt, Evidence(batch.levels, batch.truth, batch.row_numbers), predicted))
             if reconcile:
                 reconcile(_reconciliation(run.tariff, policies, batch, predicted))
         if not policies.rows_read:
@@ -75,8 +75,8 @@ def certify_portfolio(
     passed = not tally.failed and not refused
     statement = f"Of the {read:,} contracts read, {tally.failed:,} are out of tolerance and {refused:,} were refused."
     if passed:
-        subject = f"the sheet {sheet.name}" if sheet else "this file"
-        statement = f"All {read:,} contracts of {subject} are within tolerance. It says nothing about other policies."
+        whole = f"the sheet {sheet.name}" if sheet else "this file"
+        statement = f"All {read:,} contracts of {whole} are within tolerance. It says nothing about other policies."
     portfolio = Portfolio(
         name=policies.table.subject,
         sha256=identity.split()[0],
@@ -91,8 +91,9 @@ def certify_portfolio(
         refused=refused,
         refusals=policies.refusal_summary(),
     )
+    attempt.new = new_of(subject)  # which may have read further files since the attempt began
     attempts.issue(attempt, tally, passed=passed, statement=statement, portfolio=portfolio, rejected=rejected)
-    return Judge.of(run, predictor, attempts).judge(attempt).certificate
+    return Judge.of(run, subject, attempts).judge(attempt).certificate
 
 
 def _buy(runner: Runner, policies: Policies) -> None:

@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.errors import OutputErrors, Tally
+from gpmigrate.certification.subject import Subject, new_of
 from gpmigrate.errors import InputError
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
@@ -23,7 +25,8 @@ _LIBRARIES = ("gpmigrate", "torch", "gpytorch", "numpy", "pandas")
 class Attempt(BaseModel):
     number: int
     scope: Scope
-    model_sha256: str
+    model_sha256: str  # or the fingerprint of `new`
+    new: NewCalculator | None = None  # where the attempt is about that, and not about the model
     # An attempt that is neither certified nor failed has no certificate; a refuted one has lost it.
     outcome: Literal["open", "ended early", "abandoned", "certified", "failed", "refuted"] = "open"
     draw: int | None = None  # k, for a sampled attempt that has spent its share of the risk
@@ -85,6 +88,7 @@ class Certificate(BaseModel):
     outputs: dict[str, OutputErrors]
     sample: Sample | None = None
     portfolio: Portfolio | None = None
+    new: NewCalculator | None = None  # where the certificate is about that, and not about the model
     sources: list[dict[str, Any]] = []  # of the ledger's answers that count
     declarations: list[str] = []  # what the user has vouched for
     tariff: str
@@ -121,6 +125,10 @@ class _Log(BaseModel):
     attempts: list[Attempt] = []
 
 
+def _call(new: NewCalculator | None) -> str | None:
+    return new.call if new else None
+
+
 class Attempts:
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -143,19 +151,23 @@ class Attempts:
     def open(self, model_sha256: str, scope: Scope) -> list[Attempt]:
         return [a for a in self.of(model_sha256, scope) if a.outcome == "open" and self.is_about_this_calculator(a)]
 
-    def begin(self, model_sha256: str, scope: Scope, **details: Any) -> Attempt:
+    def begin(self, subject: Subject, scope: Scope, **details: Any) -> Attempt:
+        new = new_of(subject)
         for attempt in filter(lambda attempt: attempt.outcome == "open", self.all):
-            if attempt.model_sha256 != model_sha256 or not self.is_about_this_calculator(attempt):
+            is_replaced = attempt.model_sha256 != subject.sha256 and _call(attempt.new) == _call(new)
+            if is_replaced or not self.is_about_this_calculator(attempt):
                 attempt.outcome = "abandoned"
         details |= {"number": len(self.all) + 1, "calculator": self._run.ledger.sources.present().id}
-        self.all.append(Attempt(scope=scope, model_sha256=model_sha256, **details))
+        self.all.append(Attempt(scope=scope, model_sha256=subject.sha256, new=new, **details))
         self.save()
         return self.all[-1]
 
     def summaries(self) -> list[dict[str, Any]]:
-        own = {"hunt", "calculator", "turn", "upheld"}
+        own = {"hunt", "calculator", "turn", "upheld", "new"}
         return [
-            a.model_dump(exclude=own if a.scope == "sampled" else {*own, "share"}, exclude_none=True) for a in self.all
+            a.model_dump(exclude=own if a.scope == "sampled" else {*own, "share"}, exclude_none=True)
+            | ({"new": a.new.name} if a.new else {})
+            for a in self.all
         ]
 
     def certificate(self, attempt: Attempt) -> Certificate:
@@ -169,9 +181,10 @@ class Attempts:
             last |= {(a.scope, a.portfolio): a for a in issued if not a.portfolio and self.is_about_this_calculator(a)}
         return sorted(last.values(), key=lambda attempt: attempt.number)
 
-    def latest_portfolios(self) -> list[Attempt]:
-        """The last certificate of each file, whichever model it is about."""
-        return list({a.portfolio: a for a in self.all if a.portfolio and a.has_certificate}.values())
+    def latest_portfolios(self, *, of_models: bool = False) -> list[Attempt]:
+        """The last certificate of each file, whichever model it is about, and that of each new calculator."""
+        issued = (a for a in self.all if a.portfolio and a.has_certificate and not (of_models and a.new))
+        return list({(a.portfolio, _call(a.new)): a for a in issued}.values())
 
     def declarations(self) -> list[str]:
         found = [
@@ -204,6 +217,7 @@ class Attempts:
             checked=tally.checked,
             failed=tally.failed,
             outputs=tally.outputs,
+            new=attempt.new,
             tariff=run.tariff.name,
             domain_size=run.tariff.domain.count,
             model=setup.model,

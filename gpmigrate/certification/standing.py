@@ -8,7 +8,9 @@ import numpy as np
 
 from gpmigrate.arrays import Ints, among
 from gpmigrate.calculators.fingerprint import edited_files
+from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.records import Attempt, Attempts, Certificate
+from gpmigrate.certification.subject import Subject, misses, new_of
 from gpmigrate.errors import InputError
 from gpmigrate.run import Run
 
@@ -52,26 +54,28 @@ class Dispute(NamedTuple):
 
 
 class Judge:
-    """Of one model. Only what is newer than a certificate has to be predicted, unless the judge is `thorough`."""
+    """Of one model or new calculator. Only what is newer than a certificate is checked, unless it is `thorough`."""
 
     def __init__(
         self,
         run: Run,
         model_sha256: str,
-        load: "Callable[[], Predictor]",
+        load: Callable[[], Subject],
         attempts: Attempts | None = None,
         *,
         thorough: bool = False,
+        new: NewCalculator | None = None,
     ) -> None:
+        self._new, self._noun = new, "The new calculator" if new else "The model"
         self._run, self._ledger, self.model_sha256, self._load = run, run.ledger, model_sha256, load
         self.attempts, self._thorough = attempts or Attempts(run), thorough
 
     @staticmethod
-    def of(run: Run, predictor: "Predictor", attempts: Attempts | None = None, *, thorough: bool = False) -> "Judge":
-        return Judge(run, predictor.sha256, lambda: predictor, attempts, thorough=thorough)
+    def of(run: Run, subject: Subject, attempts: Attempts | None = None, *, thorough: bool = False) -> "Judge":
+        return Judge(run, subject.sha256, lambda: subject, attempts, thorough=thorough, new=new_of(subject))
 
     @cached_property
-    def _predictor(self) -> "Predictor":
+    def subject(self) -> Subject:
         return self._load()
 
     def all(self) -> list[Judged]:
@@ -118,6 +122,8 @@ class Judge:
                 f"An earlier release misread a constraint: it counted {issued.domain_size:,} policies, "
                 f"and the tariff has {tariff.domain.count:,}."
             )
+        if self._new and (edit := self._new.edit(self._run)):
+            return edit
         if not issued.rests_on_the_ledger:
             return None
         if is_old and tariff.calculator and issued.calls["labelled_rows"]:
@@ -136,7 +142,7 @@ class Judge:
             return self.objection(turn, number)
         # An older release judged errors in another way, so its portfolios are compared anew.
         for levels, truth, _ in self._evidence(attempt, issued) if issued.is_old and not turn else ():
-            if (self._run.tariff.excess(self._predictor.predict(levels), truth) > 1).any():
+            if misses(self._run.tariff, self.subject, levels, truth).any():
                 return "The model misses contracts that an earlier release let pass."
         missed = self._missed(turn)
         for part in self._evidence(attempt, issued) if len(missed) else ():
@@ -153,20 +159,20 @@ class Judge:
         for dispute in self.disputes(after_attempt):
             number = dispute.attempt.number
             return (
-                f"The model misses values of the portfolio {dispute.name} (certificate {number}). "
+                f"{self._noun} misses values of the portfolio {dispute.name} (certificate {number}). "
                 f"If the file is wrong, say so: `gpmigrate withdraw {number} --reason TEXT{self._run.option}`."
             )
         return None
 
     def _miss(self, missed: Ints) -> str:
         first = self._run.tariff.domain.show(missed[0])
-        return f"The model misses {len(missed):,} of the ledger's answers, such as that for {first}."
+        return f"{self._noun} misses {len(missed):,} of the ledger's answers, such as that for {first}."
 
     def _missed(self, after_turn: int) -> Ints:
         levels, truth = self._ledger.evidence(after_turn)
         if not len(levels):
             return levels
-        return np.asarray(levels[(self._run.tariff.excess(self._predictor.predict(levels), truth) > 1).any(axis=1)])
+        return np.asarray(levels[misses(self._run.tariff, self.subject, levels, truth).any(axis=1)])
 
     def _evidence(self, attempt: Attempt, issued: Certificate) -> "Iterator[Evidence]":
         from gpmigrate.certification.evidence import read_evidence
@@ -188,7 +194,7 @@ class Judge:
             if not own.any() or (is_this_model and not has_failed and not issued.is_old):
                 continue
             for levels, truth, _ in self._evidence(attempt, issued):
-                if (missed := (tariff.excess(self._predictor.predict(levels), truth)[:, own] > 1).any(axis=1)).any():
+                if (missed := misses(tariff, self.subject, levels, truth)[:, own].any(axis=1)).any():
                     yield Dispute(attempt, issued.portfolio.name, levels[missed])
                     break
             else:
@@ -206,6 +212,17 @@ def judge_of(run: Run) -> Judge:
 
     stored = run.model()
     return Judge(run, stored.sha256 if stored else "", load)
+
+
+def judge_of_new(run: Run, new: NewCalculator, sha256: str, attempts: Attempts, *, thorough: bool = False) -> Judge:
+    """It goes by the answers that the new calculator has given, and never runs it."""
+
+    def load() -> Subject:
+        from gpmigrate.certification.evidence import read_recorded
+
+        return read_recorded(run, new, sha256, attempts)
+
+    return Judge(run, sha256, load, attempts, thorough=thorough, new=new)
 
 
 def about_the_domain(judged: list[Judged]) -> Judged | None:

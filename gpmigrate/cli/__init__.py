@@ -13,12 +13,12 @@ from typing import Annotated
 
 import typer
 
-from gpmigrate.cli import benchmarking, exporting, learning, using
+from gpmigrate.cli import benchmarking, comparing, exporting, learning, using
 from gpmigrate.cli.terminal import say, warn
 from gpmigrate.errors import GpmigrateError, InputError, WaitingError, is_out_of_memory
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _group in (learning, using, exporting, benchmarking):
+for _group in (learning, using, exporting, comparing, benchmarking):
     app.add_typer(_group.commands)
 
 

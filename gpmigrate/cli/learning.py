@@ -104,11 +104,9 @@ def refine(
 
 @commands.command()
 def certify(
-    portfolio: Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")] = None,
-    budget: Annotated[int | None, Option(metavar="N", help="The most new calls to make.")] = None,
-    share: Annotated[
-        float | None, Option(metavar="S", help="The share of wrong policies that a sample bounds. Default: 0.001.")
-    ] = None,
+    portfolio: o.Portfolio = None,
+    budget: o.NewCalls = None,
+    share: o.Share = None,
     out: Annotated[
         Path | None,
         Option(

@@ -34,6 +34,11 @@ WorkerCount = Annotated[
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")]
 Budget = Annotated[int, Option(metavar="N", help="The most calls that the run may have made, certificates included.")]
+NewCalls = Annotated[int | None, Option(metavar="N", help="The most new calls to make.")]
+Portfolio = Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")]
+Share = Annotated[
+    float | None, Option(metavar="S", help="The share of wrong policies that a sample bounds. Default: 0.001.")
+]
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. Certificates and the report show it.")]
 KeepGoing = Annotated[bool, Option("--keep-going", help="Use the budget even if learning has stalled.")]
 Acquisition = Annotated[str, Option(metavar="risk|variance|random|integrated", help="How to choose policies.")]

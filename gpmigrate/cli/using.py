@@ -102,7 +102,7 @@ def verify(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: o
     """Check a run's hashes, and recompute its certificates without the calculator."""
     found = gpmigrate.verify(run, device=device)
     lines = ["Verified: the files are unchanged, and each certificate follows from its evidence."]
-    lines += (f"  {c['file']}: {c['state']} ({c['scope']}). {c['statement']}" for c in found.certificates)
+    lines += map(words.verified, found.certificates)
     lines += dict.fromkeys(f"  {text}" for c in found.certificates for text in c["declarations"])
     faults = ["Not verified.", *(f"  {fault}" for fault in found.faults)]
     o.finish(as_json, found.model_dump(), lines if found.verified else faults, success=found.certified)

@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpmigrate.api.state import Standing, Status
+    from gpmigrate.certification.comparisons import ComparisonStanding, Difference
     from gpmigrate.certification.records import Certificate
     from gpmigrate.learning.progress import Progress
 
-_REFUSALS = 10
+_REFUSALS, _EXAMPLES = 10, 2
 
 
 def _tolerances(excess: float) -> str:
     return f"{excess:,.0f} × tolerance" if 100 <= excess < 1e9 else f"{excess:.3g} × tolerance"
+
+
+def _policy(values: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in values.items())
 
 
 def progress(now: "Progress") -> str:
@@ -62,12 +67,12 @@ def certificate(found: "Certificate", run: Path) -> Iterator[str]:
     for name, errors in found.outputs.items():
         label = "largest error seen" if found.scope == "sampled" else "max error"
         line = f"  {name}: {label} {errors.max_abs_error:.3g}, at most {_tolerances(errors.max_error_in_tolerances)}"
-        yield f"{line}; {errors.unseen.max_abs_error:.3g} on the {errors.unseen.checked:,} policies not trained on"
+        unseen = f"; {errors.unseen.max_abs_error:.3g} on the {errors.unseen.checked:,} policies not trained on"
+        yield line if found.new else line + unseen
         if errors.violations:
             worst = errors.worst[0]
-            policy = ", ".join(f"{key} {value}" for key, value in worst.policy.items())
             yield f"    {errors.violations:,} out of tolerance{f' ({errors.region})' if errors.violations > 2 else ''}"
-            yield f"    worst: {policy}: predicted {worst.predicted:.10g}, true {worst.truth:.10g}"
+            yield f"    worst: {_policy(worst.policy)}: predicted {worst.predicted:.10g}, true {worst.truth:.10g}"
             if errors.unrounded:
                 step = f"round = {errors.tolerance['round']:g}"
                 yield f"    {errors.unrounded:,} true values are no multiple of {step}. Correct it in the tariff file."
@@ -75,6 +80,46 @@ def certificate(found: "Certificate", run: Path) -> Iterator[str]:
         yield from refusals(found.portfolio.refusals)
     yield from (f"  {declaration}" for declaration in found.declarations)
     yield f"Certificate: {run / found.file}"
+
+
+def verified(found: dict[str, Any]) -> str:
+    subject = f", of the new calculator {found['new']}" if found["new"] else ""
+    return f"  {found['file']}{subject}: {found['state']} ({found['scope']}). {found['statement']}"
+
+
+def _new(found: "ComparisonStanding") -> str:
+    return f"{found.new.name} (fingerprint {found.sha256[:12]})"
+
+
+def _difference(found: "Difference") -> Iterator[str]:
+    yield f"  {found.output}: {found.statement}"
+    counts = f"    {found.differing:,} of {found.among:,} {'such ' * bool(found.conditions)}policies differ from the"
+    yield f"{counts} model; confirmed: {found.confirmed:,}" if found.against == "model" else f"{counts} true values"
+    for example in found.examples[:_EXAMPLES]:
+        new = "no result" if example.new is None else f"{example.new:.10g}"
+        yield f"    {_policy(example.policy)}: old {example.old:.10g}, new {new}"
+
+
+def comparison(found: "ComparisonStanding", run: Path) -> Iterator[str]:
+    policies = f"policies of {found.portfolio}" if found.portfolio else "policies"
+    slow = f" It is too slow for all {found.wanted:,}; --policies N insists." * (found.compared < found.wanted)
+    yield f"Compared {_new(found)} with the model on {found.compared:,} {policies}.{slow}"
+    if found.certificate and not found.differences:
+        yield from certificate(found.certificate, run)
+    else:
+        yield f"Not certified. {'' if found.differences else 'No difference was confirmed. '}{found.statement}"
+        yield from ["Among the policies compared, it differs as follows."] * bool(found.differences)
+        for difference in found.differences:
+            yield from _difference(difference)
+        if found.certificate:
+            yield from refusals(found.certificate.portfolio.refusals if found.certificate.portfolio else [])
+            yield f"Certificate: {run / found.certificate.file}"
+    if found.unconfirmed:
+        yield (
+            f"For {found.unconfirmed:,} {'more ' * bool(found.differences)}policies it differs from the model, "
+            "which may be the model's fault: the old calculator was not asked for them."
+        )
+    yield f"New calls to the old calculator: {found.calls:,}."
 
 
 def status(run: "Status") -> Iterator[str]:
@@ -92,6 +137,11 @@ def status(run: "Status") -> Iterator[str]:
             yield f"  {name}: worst error {_tolerances(state.worst)} on held-out answers; {verdict}"
     yield from run.stall.statements if run.stall else ()
     yield from portfolios(run)
+    for found in run.comparisons:
+        subject = f"New calculator {_new(found)}" + f" on {found.portfolio}" * bool(found.portfolio)
+        yield f"{subject}: {found.state.replace('none', 'uncertified')}." + f" {found.statement}" * (
+            not found.certified
+        )
     yield calls(run.calls)
     yield f"Next: {run.next_step}"
 

@@ -45,7 +45,8 @@ def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str],
         except InputError as error:
             faults = list(dict.fromkeys([*faults, str(error)]))
     if not standing:
-        faults, sections = [], [_section(predictor, [Evidence(*run.ledger.answers(), None)], axes, None)]
+        faults = faults if any(found["certificate"] for found in status["comparisons"]) else []
+        sections = [_section(predictor, [Evidence(*run.ledger.answers(), None)], axes, None)]
     calls = Map(run.tariff, axes)
     calls.count(run.ledger.learned().levels)
     write_page(

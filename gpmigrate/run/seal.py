@@ -10,7 +10,10 @@ from gpmigrate.errors import InputError
 from gpmigrate.storage import file_sha256, replacing
 
 SEAL = "seal.json"
-_SEALED = ("run.json", "tariff.toml", "ledger.sqlite", "model.json", "model-*", "attempts.json", "certificates/[0-9]*")
+_SEALED = (
+    *("run.json", "tariff.toml", "ledger.sqlite", "model.json", "model-*"),
+    *("attempts.json", "comparisons.json", "certificates/[0-9]*"),
+)
 
 
 def is_sealed_name(name: str) -> bool:

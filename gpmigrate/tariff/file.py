@@ -37,6 +37,11 @@ class _File(Section):
     axes: dict[str, str] = Field(default_factory=dict)
 
 
+class _Call(Section):
+    calculator: CalculatorSection
+    parameters: dict[str, JsonValue]
+
+
 @dataclass(frozen=True)
 class Tariff:
     """A checked tariff file. Paths in it are relative to its folder."""
@@ -96,14 +101,18 @@ def names_file(value: Any, folder: Path) -> bool:
     return isinstance(value, str | Path) and os.path.isfile(folder / value)  # noqa: PTH113 - any text may be tried
 
 
+def resolved(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """An override names a file from the working folder, while the calculator runs in the tariff file's."""
+    return {
+        key: str(Path(value).resolve()) if isinstance(value, Path) or names_file(value, Path()) else value
+        for key, value in overrides.items()
+    }
+
+
 def load_tariff(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Tariff:
     """Load a tariff file or a built-in tariff, with `overrides` laid over its parameters."""
     path = Path(source)
-    # An override names a file from the working folder, while the calculator runs in the tariff file's.
-    overrides = {
-        key: str(Path(value).resolve()) if isinstance(value, Path) or names_file(value, Path()) else value
-        for key, value in (overrides or {}).items()
-    }
+    overrides = resolved(overrides or {})
     if not path.is_file():
         built_in = built_in_tariffs()
         if str(source).lower() not in built_in:
@@ -177,6 +186,14 @@ def _check_cells(cells: Mapping[str, str], columns: list[str], parameters: Mappi
             )
         if not isinstance(value, int | float | str):
             raise InputError(f"the parameter '{name}' has to fit a workbook's cell. Give one number or text.")
+
+
+def parse_calculator(section: object, parameters: object = None) -> CalculatorSection:
+    """A `[calculator]` on its own. Its `[parameters]` are checked too."""
+    try:
+        return _Call.model_validate({"calculator": section, "parameters": parameters or {}}).calculator
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None
 
 
 def _explain(error: ValidationError) -> str:
