@@ -28,6 +28,10 @@ class _Column(Node):
         grid = spec.size, tuple(spec.listed), spec.min or 0, spec.stride, spec.decimals
         return cls(domain.names[column], int(column), *grid)
 
+    @property
+    def is_text(self) -> bool:
+        return bool(self.listed) and isinstance(self.listed[0], str)
+
 
 class Level(_Column):
     """The position of an input's value among its values."""
@@ -41,7 +45,7 @@ class Input(_Column):
 
     def compute(self, of: Values) -> Any:
         level = of.levels[self.column]
-        if self.listed and not isinstance(self.listed[0], str):
+        if self.listed and not self.is_text:
             return gather(np.array(self.listed, dtype=np.float64), level)
         number = (level if self.step == 1 else level * float(self.step)) + float(self.first)
         return np.round(number, self.decimals) if self.decimals else number

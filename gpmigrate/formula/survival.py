@@ -105,6 +105,7 @@ class Commutation(Node):
     force: Node  # of interest, as [policy, year]
     log_rates: tuple[Node, ...]  # each life's log q, likewise
     years: int
+    notes: tuple[str, ...] = ()  # what is known of the tables and the interest, in words
 
     @property
     def needs(self) -> tuple[Node, ...]:

@@ -100,6 +100,7 @@ STARVED, STARVED_SHARE = 10.0, 0.25  # times the noise: so it is, too, where thi
 STALL, PROGRESS = 0.1, 0.4  # gains for each row: the misfit fell by a tenth, or by a third
 PRUNING_SLACK = 0.05  # for each row
 PATIENCE = ((2, 0.05), (4, 0.01), (7, 2e-3), (12, 1e-4), (25, 0.0))  # after so many passes, the misfit to be below
+FEW_NEW_TERMS = 2  # in a value, beyond the textbook's; with more it is built once more
 SHORT_RUN = 4  # passes, for a line that starts from another's formula
 MOST_UNUSUAL = 5  # terms for each output that no textbook has; more are a heap of mimics
 MOST_BORROWED = 12  # terms that a new output takes over from the others
@@ -132,3 +133,16 @@ MATCHINGS, MATCH_PROGRESS = 8, 1.2  # matches in a row, while each lowers the mi
 FAR_MATCH = 30.0  # times the fitted table's misfit; a worse match is no start for another
 PROMISING = (2.0, 1e-5)  # a match is pursued within this factor of the fitted table's misfit, or below this misfit
 SAME = 1e-4  # a log multiple below this is reported as none
+
+# Tidying up
+TIDY_REACH = 4.0  # standard deviations within which a number may be moved
+NO_CHANCE = 30.0  # times that reach, within which a round number has to be the only one so round
+ARITHMETIC = 1e-12  # relative
+SURELY_ROUND = 1e6  # times its reach, for a number that has been set on purpose
+FREE_REACH = 0.01  # a benefit whose coefficient can move so far has equal terms beside it
+WRITTEN_DIGITS = 13  # of a coefficient, so that 0.97 · (1 / 0.97) is written as 1
+TERM_DIGITS, MANY_DIGITS = 2, 8  # the length of a term apart from its number, and of a number that is not round
+COLLECTION_SHARES = tuple(share / 400 for share in range(81))  # of a premium, up to a fifth
+KEPT_SHARES = (0.5, 2.0)  # of a premium's coefficient; any other is no matter of costs
+KNOWN_INTEREST = 5e-5  # a reach below half a basis point
+MOST_RATES = 100  # of interest, or multiples of a table, that are looked at

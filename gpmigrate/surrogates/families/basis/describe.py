@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpmigrate.formula.survival import Kind
+from gpmigrate.arrays import Ints
+from gpmigrate.formula import Node
+from gpmigrate.formula.basis import interest
+from gpmigrate.formula.survival import Commutation, Kind
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis
 from gpmigrate.surrogates.families.basis.structure import (
@@ -22,7 +25,7 @@ from gpmigrate.surrogates.families.basis.structure import (
     Years,
 )
 from gpmigrate.surrogates.wording import listed
-from gpmigrate.tariff import Domain
+from gpmigrate.tariff import Domain, Tariff
 from gpmigrate.tariff.axes import Axis
 
 
@@ -67,8 +70,6 @@ def sources(hypothesis: Hypothesis, domain: Domain) -> list[Axis]:
 
 
 class Description:
-    """It names no interest rate: premiums often cannot tell interest from mortality."""
-
     def __init__(
         self, hypothesis: Hypothesis, domain: Domain, amounts: list[Context], unit: float, *, is_settled: bool
     ) -> None:
@@ -96,7 +97,7 @@ class Description:
             f"from {listed(list(starts))} to {listed(list(ends))}"
         )
         for life in hypothesis.lives:
-            yield from self._mortality(life)
+            yield from self.mortality(life)
         if inputs := self._inputs(effect for effect in hypothesis.effects if not effect.life):
             yield f"has interest that changes with {listed(inputs)}"
 
@@ -120,7 +121,7 @@ class Description:
             fee = sum(fees.values())
             yield f"is proportional to {name}" + f", plus a fixed {fee:.4g}" * (abs(fee) > self._unit)
 
-    def _mortality(self, life: Years) -> Iterator[str]:
+    def mortality(self, life: Years) -> Iterator[str]:
         own = [effect for effect in self._hypothesis.effects if effect.life == life]
         subject = f"mortality at {self._years(life)}" if len(self._hypothesis.lives) > 1 else "mortality"
         is_fitted = any(effect.is_of_groups and effect.shape in (Shape.SMOOTH, Shape.ROUGH) for effect in own)
@@ -149,6 +150,8 @@ class Description:
         return f"{multiple}{anchor.table.name}{f' where {where}' if where else ''}"
 
     def _case(self, case: Context) -> str:
+        if case.axis.is_condition:
+            return case.axis.show(self._domain, holds=bool(case.number))
         column = case.axis.weights[0][0]
         spec = self._domain.inputs[column]
         level = int(case.number) if spec.is_text else int(spec.levels(np.array([case.number]))[0])
@@ -169,3 +172,41 @@ class Description:
     def _time(self, time: Time) -> str:
         words = [self._years(years) for years in time]
         return "the start" if time == NOW else words[0] if len(words) == 1 else f"min({', '.join(words)})"
+
+
+def basis_in_words(hypothesis: Hypothesis, tariff: Tariff, force: Node) -> Iterator[str]:
+    """Tables have a name, and the interest a figure, only as far as the answers show them."""
+    description = Description(hypothesis, tariff.domain, [], 0.0, is_settled=hypothesis.is_tidy)
+    for life in hypothesis.lives:
+        yield from (statement.removeprefix("has ") for statement in description.mortality(life))
+    rates = interest(Commutation(force, (), 1))
+    if not hypothesis.is_interest_known or not rates:
+        yield (
+            "interest not named: the answers so far do not tell it from mortality and running costs, so the fitted "
+            "tables and costs are one of many sets that give the same values"
+        )
+        return
+    shares = rates.tables[rates.table_of, 0]
+    if len(rates.inputs) == 1 and not rates.inputs[0].is_text:
+        values = tariff.domain.inputs[rates.inputs[0].column].numbers(rates.cases[:, 0])
+        for unit, words in zip(c.RATE_UNITS, ("", ", in per cent"), strict=True):
+            if np.allclose(shares, values * unit, rtol=0, atol=c.KNOWN_INTEREST):
+                yield f"interest as given by {rates.inputs[0].name}{words}"
+                return
+    for table, rate in enumerate(rates.tables[: c.MOST_RATES, 0].tolist()):
+        cases = rates.cases[rates.table_of == table].T
+        where = [
+            _levels(tariff.domain, own.column, np.unique(levels))
+            for own, levels in zip(rates.inputs, cases, strict=True)
+        ]
+        is_round = abs(rate - round(rate, 6)) < c.ARITHMETIC
+        yield (
+            f"interest {'' if is_round else 'of about '}{round(100 * rate, 4):g}%"
+            + f" where {listed(where or [''])}" * bool(where)
+        )
+
+
+def _levels(domain: Domain, column: int, levels: Ints) -> str:
+    shown = list(map(domain.inputs[column].show, levels))
+    is_range = len(levels) > 2 and np.ptp(levels) < len(levels) and not domain.inputs[column].is_text
+    return f"{domain.names[column]} is " + (f"{shown[0]} to {shown[-1]}" if is_range else " or ".join(shown))

@@ -57,7 +57,7 @@ class BasisFamily(Family):
             campaign.go_on(hypothesis)
         campaign.start_afresh()
         lines = [line for line in campaign.lines if round_.final or not line.is_hopeless]
-        self._fitted = [Shared(problem, line.hypothesis, is_final=round_.final) for line in lines]
+        self._fitted = [Shared(problem, line.hypothesis, line.tidied_up(), is_final=round_.final) for line in lines]
         self._answers, self._effort = {output: len(sample.y) for output, sample in samples.items()}, effort.spent
 
     def forget(self, output: int) -> None:
@@ -93,7 +93,7 @@ class BasisFamily(Family):
 
     def save(self) -> State:
         arrays: dict[str, np.ndarray] = {}
-        hypotheses = [encoded(shared.hypothesis, arrays) for shared in self._fitted]
+        hypotheses = [encoded((shared.hypothesis, shared.served), arrays) for shared in self._fitted]
         tensors = {name: torch.tensor(np.ascontiguousarray(array), device="cpu") for name, array in arrays.items()}
         for policies, targets in (shared.problem for shared in self._fitted[:1]):
             tensors |= {"levels": torch.tensor(policies.levels, device="cpu"), **targets._asdict()}
@@ -108,7 +108,7 @@ class BasisFamily(Family):
         if data["hypotheses"]:
             targets = Targets(*(tensors[name].to(self.device) for name in Targets._fields))
             problem = Problem.at(self.axes.tariff, arrays["levels"], targets)
-            self._fitted = [Shared(problem, decoded(hypothesis, arrays)) for hypothesis in data["hypotheses"]]
+            self._fitted = [Shared(problem, *decoded(pair, arrays)) for pair in data["hypotheses"]]
 
 
 def _is_wanted(output: int, round_: Round) -> bool:

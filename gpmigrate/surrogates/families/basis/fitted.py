@@ -29,9 +29,12 @@ from gpmigrate.tariff.axes import Axes, Axis
 class Shared:
     """A hypothesis with the answers that it was fitted to. Its outputs share one basis, and one posterior."""
 
-    def __init__(self, problem: Problem, hypothesis: Hypothesis, *, is_final: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, hypothesis: Hypothesis, served: Hypothesis | None = None, *, is_final: bool = False
+    ) -> None:
         self.problem, self.hypothesis, self.is_final = problem, hypothesis, is_final
-        self.lowering = Lowering(problem.policies.tariff, hypothesis)
+        self.served = served or hypothesis  # the same, tidied up
+        self.lowering = Lowering(problem.policies.tariff, self.served)
 
     @cached_property
     def outputs(self) -> Program:
@@ -45,7 +48,7 @@ class Shared:
 class OnBasis(Fit):
     def __init__(self, shared: Shared, output: int, sample: Sample, axes: Axes) -> None:
         self._shared, self._output, self.sample, self._axes = shared, output, sample, axes
-        self._own, self._noise = shared.hypothesis.of_outputs([output]), shared.hypothesis.noise[output]
+        self._own, self._noise = shared.served.of_outputs([output]), shared.hypothesis.noise[output]
 
     @cached_property
     def node(self) -> Node:

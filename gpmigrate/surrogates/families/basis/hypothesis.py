@@ -1,5 +1,6 @@
 """One candidate tariff with its fitted numbers, and the priors of its tables."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -90,6 +91,8 @@ class Hypothesis:
     noise: Mapping[int, float] = field(default_factory=dict)  # each output's misfit, relative to its size
     published: Mapping[Years, tuple[Anchor, ...]] = field(default_factory=dict)
     last_age: int = OLDEST  # at which everyone dies
+    is_tidy: bool = False  # whether it explains the answers, and has been tidied up
+    is_interest_known: bool = False  # whether the answers tell it from mortality and running costs
 
     @property
     def parts(self) -> list[Part]:
@@ -148,6 +151,17 @@ class Hypothesis:
     def premium_annuities(self) -> list[Inverse]:
         inverses = (factor for factor in self.factors if isinstance(factor, Inverse))
         return [inverse for inverse in inverses if inverse.lead.kind == Kind.ANNUITY and inverse.lead.start == NOW]
+
+    def kept_share(self, inverse: Inverse) -> float:
+        """What a premium keeps after the costs of collecting it. A denominator is written times this."""
+        premiums = (number for term, number in self.terms.items() if term.is_premium and inverse in term.factors)
+        first = next(premiums, 1.0)
+        return 1 / first if c.KEPT_SHARES[0] < first < c.KEPT_SHARES[1] else 1.0
+
+    def scale(self, term: Term) -> float:
+        """The factor between a term's coefficient and the number that is written."""
+        inverses = (each for each in (term.place, *term.factors) if isinstance(each, Inverse))
+        return math.prod(map(self.kept_share, inverses), start=1.0)
 
     def free_copies(self) -> Iterator[int]:
         return count(1 + max((f.copy for f in self.factors if isinstance(f, Inverse | Excess)), default=0))

@@ -15,12 +15,16 @@ from gpmigrate.formula.node import Quotient
 from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, Kind, SurvivalSum, Year
 from gpmigrate.mortality import AGES
 from gpmigrate.surrogates.families.basis import constants as c
+from gpmigrate.surrogates.families.basis.describe import basis_in_words
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, functions, last_year
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
+    NOW,
     Accrued,
     Context,
+    Excess,
     Factor,
+    Form,
     Home,
     Inverse,
     Place,
@@ -38,6 +42,10 @@ from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axis
 
 
+def _written(number: float) -> Constant:
+    return Constant(float(f"{number:.{c.WRITTEN_DIGITS}g}"))
+
+
 class Lowering:
     """A `step` is 0 or 1 for the anniversary before or after."""
 
@@ -45,6 +53,7 @@ class Lowering:
         self._tariff, self._hypothesis = tariff, hypothesis
         self._horizon = hypothesis.horizon(tariff.domain, hypothesis.factors)
         self._factor, self._commutation = cache(self._new_factor), cache(self._new_commutation)
+        self._notes = tuple(basis_in_words(hypothesis, tariff, self._path(None)))
         self._clock = next(filter(None, map(blended, hypothesis.clocks)), None)
 
     def output(self, output: int, per: Context | None = None) -> Node:
@@ -53,11 +62,16 @@ class Lowering:
             return as_node(self._factor(Result(output), 0))
         terms = self._terms(Place(output)).items()
         own = {Term.of(t.place, *(f for f in t.factors if f != per)): n for t, n in terms if per in t.factors}
-        return as_node(self._dated(partial(self._sum, own)) * self._loading(output))
+        return as_node(self._dated(partial(self._sum, own)) * self._exponential(Place(output, Side.LOADING)))
 
-    def _loading(self, output: int) -> Any:
-        total = self._dated(partial(self._factor, Place(output, Side.LOADING)))
-        return np.exp(np.clip(total, -c.LARGEST_LOADING, c.LARGEST_LOADING))
+    def _exponential(self, place: Place) -> Any:
+        """The loading of a group is written as its factor."""
+        terms, total = self._terms(place), as_node(1)
+        for term in [term for term in terms if term.is_of_groups]:
+            factor = _written(math.exp(np.clip(terms.pop(term), -c.LARGEST_LOADING, c.LARGEST_LOADING)))
+            holds = [self._factor(each, 0) for each in term.factors]
+            total = total * (np.where(reduce(np.minimum, holds), factor, 1.0) if holds else factor)
+        return total * np.exp(np.clip(self._dated(partial(self._sum, terms)), -c.LARGEST_LOADING, c.LARGEST_LOADING))
 
     def _dated(self, at: Callable[[int], Any]) -> Any:
         if not self._clock or at(0) == at(1):
@@ -65,13 +79,14 @@ class Lowering:
         return at(0) + self._clock.fraction(along(self._tariff, Axis(self._clock.weights))) * (at(1) - at(0))
 
     def _terms(self, place: Home) -> dict[Term, float]:
-        return {term: self._hypothesis.terms[term] for term in self._hypothesis.by_place.get(place, ())}
+        hypothesis = self._hypothesis
+        return {term: hypothesis.terms[term] * hypothesis.scale(term) for term in hypothesis.by_place.get(place, ())}
 
     def _sum(self, terms: dict[Term, float], step: int) -> Any:
         """A factor that several terms share is taken out, as an actuary would write it."""
-        factors = [factor for term in terms for factor in dict.fromkeys(term.factors)]
+        factors = sorted((factor for term in terms for factor in dict.fromkeys(term.factors)), key=self._precedence)
         if not factors:
-            return Constant(sum(terms.values()) * 1.0)
+            return _written(sum(terms.values()))
         common, inside, others = max(factors, key=factors.count), {}, {}
         for term, number in terms.items():
             if common in term.factors:
@@ -79,10 +94,29 @@ class Lowering:
                 inside[Term(term.place, term.factors[:place] + term.factors[place + 1 :])] = number
             else:
                 others[term] = number
-        return self._factor(common, step) * self._sum(inside, step) + self._sum(others, step)
+        benefits = [number for term, number in inside.items() if term.factors and list(term.factors) == term.benefits]
+        lead = next(iter(inside.values())) if len(inside) == 1 else next(iter(benefits), 1.0) or 1.0
+        rest = self._sum({term: number / (lead or 1.0) for term, number in inside.items()}, step)
+        if isinstance(factor := self._factor(common, step), Quotient) and isinstance(common, Inverse):
+            product = Quotient(as_node(_written(lead) * rest), factor.denominator)
+        elif isinstance(common, Context) and common.form == Form.RECIPROCAL:
+            product = _written(lead) * rest / along(self._tariff, common.axis)
+        else:
+            product = _written(lead) * factor * rest
+        return product + self._sum(others, step)
+
+    def _precedence(self, factor: Factor) -> int:
+        """Amounts are taken out first. Then come what divides, and the premiums that are still due."""
+        if isinstance(factor, PresentValue):
+            return 3 if factor.kind in (Kind.ANNUITY, Kind.SHORTFALL) and factor.start == NOW else 2
+        return 1 if isinstance(factor, Inverse) else 0
 
     def _new_factor(self, factor: Factor, step: int) -> Any:
         match factor:
+            case Context(axis, Form.EQUALS, case) if axis.is_condition:
+                return (np.greater_equal if case else np.less)(
+                    along(self._tariff, replace(axis, threshold=-np.inf)), axis.threshold
+                )
             case Context():
                 return factor.of(along(self._tariff, factor.axis))
             case PresentValue():
@@ -93,16 +127,19 @@ class Lowering:
                 return self._sum(self._terms(factor), step)
             case Result(output):
                 value, adjustment, waiver, _ = (self._dated(partial(self._factor, place)) for place in sides(output))
-                return (value + adjustment * (1 + waiver)) * self._loading(output)
+                return (value + adjustment * (1 + waiver)) * self._exponential(Place(output, Side.LOADING))
             case Accrued():
                 return self._accrued(factor, step)
 
         def total(step: int) -> Any:
-            return self._factor(factor.lead, step) + self._sum(self._terms(factor), step)
+            share = _written(self._hypothesis.kept_share(factor) if isinstance(factor, Inverse) else 1.0)
+            sign = factor.sign if isinstance(factor, Excess) else 1
+            terms = {term: sign * number for term, number in self._terms(factor).items()}
+            return sign * share * self._factor(factor.lead, step) + self._sum(terms, step)
 
         if isinstance(factor, Inverse):
             return Quotient(Constant(1.0), as_node(self._dated(total)))
-        return np.maximum(factor.sign * (total(step) if factor.is_blended else self._dated(total)), 0.0)
+        return np.maximum(total(step) if factor.is_blended else self._dated(total), 0.0)
 
     def _before(self, reached: Reached) -> Node:
         """The output without what this amount, or a larger one, brings about."""
@@ -115,7 +152,7 @@ class Lowering:
 
     def _accrued(self, accrued: Accrued, step: int) -> Accrual:
         added = self._factor(accrued.reserve, 0) * (self._factor(accrued.price, 0) if accrued.is_spent else 1)
-        growth = np.exp(self._dated(partial(self._factor, accrued.growth))) if accrued.growth else 1
+        growth = self._exponential(accrued.growth) if accrued.growth else 1
         until, years = self._year(accrued.until, Constant(0.0), step), last_year(accrued.until, self._tariff.domain)
         return Accrual(added, until, as_node(growth), years)
 
@@ -140,7 +177,7 @@ class Lowering:
         return Year(reduce(np.minimum, each) if each else as_node(self._horizon), earliest, self._horizon)
 
     def _new_commutation(self, lives: tuple[Years, ...]) -> Commutation:
-        return Commutation(self._path(None), tuple(map(self._path, lives)), self._horizon + 1)
+        return Commutation(self._path(None), tuple(map(self._path, lives)), self._horizon + 1, self._notes)
 
     def _weight(self, contexts: Iterable[Context]) -> Node:
         centred = (context.centred(along(self._tariff, context.axis), self._tariff.domain) for context in contexts)

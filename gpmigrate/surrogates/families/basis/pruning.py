@@ -27,6 +27,11 @@ def _places(fit: Linearised, outputs: Collection[int]) -> dict[Part, Ints]:
     return places
 
 
+def _is_benefit(part: Part) -> bool:
+    """Of several terms that do one job, such a one reads best, and so is judged last."""
+    return isinstance(part, Term) and len(part.benefits) == 1
+
+
 def pruned(fit: Linearised, rate: float, outputs: Collection[int], reach: float) -> Hypothesis | None:
     """Parts are judged in turn: of two that do one job, one must stay. None if all stay."""
     hypothesis, places, dropped = fit.hypothesis, _places(fit, outputs), list[Part]()
@@ -43,7 +48,9 @@ def pruned(fit: Linearised, rate: float, outputs: Collection[int], reach: float)
 
     for _ in range(2):  # a part may lose its worth, or the sole claim to a role, only once others have gone
         worths = {part: worth(part) for part in places}
-        for part in sorted((part for part in places if worths[part] < 0), key=worths.__getitem__):
+        for part in sorted(
+            (part for part in places if worths[part] < 0), key=lambda part: (_is_benefit(part), worths[part])
+        ):
             is_last = isinstance(part, Term) and part.is_value and part.place.output in hypothesis.noise
             is_last = is_last and sum(t.place == part[0] and t not in dropped for t in hypothesis.terms) == 1
             if is_last or worth(part) >= 0:

@@ -18,7 +18,8 @@ from gpmigrate.surrogates.families.basis.pruning import pruned
 from gpmigrate.surrogates.families.basis.published import Library, matched
 from gpmigrate.surrogates.families.basis.sketches import Sketch
 from gpmigrate.surrogates.families.basis.solver import Linearised, settled
-from gpmigrate.surrogates.families.basis.structure import Context, Shape, Side, Term
+from gpmigrate.surrogates.families.basis.structure import Context, Place, Shape, Side, Term
+from gpmigrate.surrogates.families.basis.tidying import tidied_up
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
@@ -116,6 +117,18 @@ class Line:
             best = best._generalised()
         return best
 
+    def rebuilt(self, start: Hypothesis, output: int) -> "Line":
+        """The value from its start again, now that its charges are known. Until then, mimics stood in for them."""
+        hypothesis, value = self.hypothesis, Place(output)
+        if Place(output, Side.ADJUSTMENT) not in hypothesis.by_place or not self._may_go_on():
+            return self
+        if not self.fit.unsettled and len(set(hypothesis.by_place[value]) - start.terms.keys()) <= c.FEW_NEW_TERMS:
+            return self
+        charges = hypothesis.without(hypothesis.by_place[value]).of_outputs([output]).terms
+        noise = {other: max(level, c.REHEAT * c.NEAR_MISS) for other, level in hypothesis.noise.items()}
+        line = Line(self._setting, replace(start, terms={**charges, **start.terms}, noise=noise))
+        return max(self, line.finished(), key=Line.rank)
+
     def _generalised(self) -> "Line":
         """A condition may have come in before the term that makes it needless, and few answers may contradict it."""
         plainer = [
@@ -145,6 +158,9 @@ class Line:
                 _log.debug("with %d as the last age: misfit %.1e", start.last_age, line.misfit)
                 best = max(best, line, key=Line.rank)
         return best
+
+    def tidied_up(self) -> Hypothesis:
+        return self.hypothesis if self.fit.unsettled else tidied_up(self.fit, self._setting.vocabulary)
 
     def rank(self) -> float:
         return score(self.fit)
@@ -185,22 +201,23 @@ class Line:
 
 def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketch]) -> Line:
     """The known hypothesis with one more output. The best few sketches are fitted, and followed in order of merit."""
-    lines = []
+    lines, starts = [], {}
     for misfit, terms, inner in sketches[: c.RACERS]:
         if misfit <= c.RACE_RANGE * sketches[0].misfit:
             first = min(misfit**0.5, 1.0)
             noise = {other: max(level, c.REHEAT * first) for other, level in known.noise.items()} | {output: first}
-            line = Line(setting, replace(furnished(known, terms, inner, setting.vocabulary), noise=noise))
+            line = Line(setting, start := replace(furnished(known, terms, inner, setting.vocabulary), noise=noise))
             if inner:  # a hidden reserve that is free from the start would make up for the wrong kind of bonus
                 line = Line(setting, with_reserve_costs(line.hypothesis, setting.vocabulary))
             lines.append(line)
+            starts[line] = start
             _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, lines[-1].misfit)
             if lines[-1].misfit < c.NEAR_MISS**2:
                 break
     lines.sort(key=lambda line: -line.fit.evidence)
-    best = lines[0].finished()
+    best = lines[0].finished().rebuilt(starts[lines[0]], output)
     for line in lines[1:]:
         is_open = best.misfit > c.NEAR_MISS or (bool(best.fit.unsettled) and best.is_during_contract)
         if is_open and line.misfit < c.RACE_RANGE * lines[0].first_misfit:
-            best = max(best, line.finished(), key=Line.rank)
+            best = max(best, line.finished().rebuilt(starts[line], output), key=Line.rank)
     return best

@@ -258,6 +258,21 @@ class Term(NamedTuple):
         return [factor for factor in self.factors if isinstance(factor, PresentValue)]
 
     @property
+    def benefits(self) -> list[PresentValue]:
+        kinds = (Kind.INSURANCE, Kind.COVER, Kind.ENDOWMENT, Kind.DEFERRED)
+        return [value for value in self.present_values if value.kind in kinds and value.status.lives]
+
+    @property
+    def is_premium(self) -> bool:
+        """Whether it is a benefit over an annuity, and no more."""
+        is_divided = [inverse.lead.kind for inverse in self.inverses] == [Kind.ANNUITY]
+        return self.is_value and is_divided and len(self.present_values) == len(self.benefits) == 1
+
+    @property
+    def is_of_groups(self) -> bool:
+        return all(isinstance(factor, Context) and factor.form == Form.EQUALS for factor in self.factors)
+
+    @property
     def inverses(self) -> list[Inverse]:
         return [factor for factor in self.factors if isinstance(factor, Inverse)]
 
