@@ -1,4 +1,7 @@
-"""Runs the loop on seeded random tariffs, and says how many certify, from how many calls, and which kinds do worst."""
+"""Runs the loop on seeded random tariffs, and says how many certify, from how many calls, and which kinds do worst.
+
+For the smooth ones it also checks each statement of `explain`.
+"""
 
 import argparse
 import tempfile
@@ -9,6 +12,7 @@ import pandas as pd
 from common import command, truth_of
 from composed import composed
 from rough import rough
+from statements import Checker
 
 import gpmigrate
 from gpmigrate.run import Run
@@ -21,6 +25,8 @@ def measured(tariff, budget, folder):
     status, domain, rng = gpmigrate.status(run), Run(run).tariff.domain, np.random.default_rng(20_27)
     levels = np.vstack([domain.sample(20_000, rng), domain.edges(2_000, rng)])
     excess = Run(run).tariff.excess(Predictor.load(Run(run), "cpu").predict(levels), truth_of(Run(run).tariff, levels))
+    is_checked = status.certified and tariff.module == "composed"
+    false = Checker(tariff, domain).false_statements(gpmigrate.explain(run)) if is_checked else []
     return {
         "seed": tariff.seed,
         "certified": status.certified,
@@ -28,6 +34,7 @@ def measured(tariff, budget, folder):
         "seconds": round(seconds),
         "GB": round(gigabytes, 1),
         "misses": int((excess > 1).any(axis=1).sum()),
+        "false": false,
         "kinds": [tariff.product, *tariff.features],
     }
 
@@ -50,6 +57,8 @@ def main():
     summary |= {f"{name} {how}": (name, how) for name in ("calls", "seconds") for how in ("median", "max")}
     print(runs.explode("kinds").groupby("kinds").agg(**summary).sort_values("seconds median").to_string())
     print(runs.assign(kinds="all").groupby("kinds").agg(**summary, misses=("misses", "sum")).to_string())
+    if not options.rough:
+        print(f"explain made a false statement about {runs['false'].map(bool).sum()} of them")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from gpmigrate.files.policies import Batch, Policies
 from gpmigrate.files.reading import Source
 from gpmigrate.files.source import chosen
 from gpmigrate.files.writing import beside, check_table_destination, stepping_aside, table_writer, with_gaps
+from gpmigrate.formula.explanation import Explanation
 from gpmigrate.learning.progress import Listener, Progress, unheard
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
@@ -106,8 +107,8 @@ class Model:
             account=policies.account(),
         )
 
-    def explain(self) -> dict[str, list[str]]:
-        return self._predictor.model.explain()
+    def explain(self) -> Explanation:
+        return Explanation(self._predictor.model.explain(), self._predictor.model.formula)
 
     def botorch(self) -> Any:
         """The surrogate as a BoTorch model, with a `posterior`."""
@@ -132,6 +133,6 @@ def predict_file(
     return load(run, device=device).predict_file(policies, out, **options)
 
 
-def explain(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> dict[str, list[str]]:
-    """For each output, what the model has learned about it."""
+def explain(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Explanation:
+    """For each output, what the model has learned about it; and the tariff's basis and formulas, written out."""
     return load(run, device=device).explain()

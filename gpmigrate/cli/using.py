@@ -77,10 +77,10 @@ def status(run: o.RunOption = DEFAULT_RUN, as_json: o.AsJson = False) -> None:
 
 @commands.command()
 def explain(run: o.RunOption = DEFAULT_RUN, device: o.Device = "auto", as_json: o.AsJson = False) -> None:
-    """Say what the model has learned, in the tariff's own words."""
-    status, outputs = _standing(run), gpmigrate.explain(run, device=device)
-    lines = [line for name, statements in outputs.items() for line in (name, *(f"  {s}" for s in statements))]
-    o.finish(as_json, {"outputs": outputs, "certified": status.certified}, [*lines, *_lines(status)])
+    """Write the tariff down: its basis, its formulas, and what else the model has learned."""
+    status, found = _standing(run), gpmigrate.explain(run, device=device)
+    result = {"outputs": found, "basis": found.basis, "formulas": found.formulas, "notation": found.notation}
+    o.finish(as_json, result | {"certified": status.certified}, [*str(found).split("\n"), *_lines(status)])
 
 
 @commands.command()

@@ -11,6 +11,7 @@ from gpmigrate.formula.inputs import Input
 from gpmigrate.formula.node import Constant, Node
 from gpmigrate.formula.program import Program, in_order, substituted
 from gpmigrate.formula.survival import ByYear, Commutation
+from gpmigrate.tariff import Domain
 
 _MOST_CASES = 20_000
 
@@ -24,6 +25,17 @@ class Rates(NamedTuple):
     table_of: Ints  # [case]
     tables: Floats  # [table, attained age] of q, or [table, year of the contract] of interest
     has_select_years: bool  # which the tables leave out
+
+    def where(self, domain: Domain, table: int) -> str:
+        """The cases that have this table, or nothing if all have."""
+        cases, parts = self.cases[self.table_of == table].T, []
+        for own, levels in zip(self.inputs, map(np.unique, cases), strict=True):
+            shown = list(map(domain.inputs[own.column].show, levels))
+            is_range = len(levels) > 2 and np.ptp(levels) < len(levels) and not own.is_text
+            parts += [f"{own.name} is " + (f"{shown[0]} to {shown[-1]}" if is_range else " or ".join(shown))] * (
+                len(levels) < own.size
+            )
+        return " and ".join(parts)
 
 
 def commutations(roots: Iterable[Node]) -> list[Commutation]:

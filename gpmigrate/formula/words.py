@@ -1,8 +1,10 @@
 """Writes a formula as an actuary would. It reads nothing but the nodes, so what it prints is what is certified."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +22,32 @@ _WORTH_A_NAME = 45  # letters, for a part that is used twice
 _DIGITS = 8
 _LISTED_CELLS = 12
 _ZERO = Constant(0.0)
+_TOO_LONG = "too long to read, since it is fitted piece by piece; `gpmigrate export` writes it out"
 _SYMBOLS = {
-    Kind.ENDOWMENT: ("E", "a pure endowment"),
-    Kind.ANNUITY: ("ä", "an annuity in advance"),
-    Kind.COVER: ("A¹", "death cover, paid at the end of the year"),
-    Kind.INSURANCE: ("A", "an endowment insurance"),
-    Kind.DEFERRED: ("|ä", "a life annuity that starts after that term"),
-    Kind.RISING_COVER: ("IA¹", "death cover that rises by 1 each year"),
-    Kind.RISING_ANNUITY: ("Iä", "an annuity that rises by 1 each year"),
+    Kind.ENDOWMENT: "E",
+    Kind.SHORTFALL: "E",
+    Kind.ANNUITY: "ä",
+    Kind.COVER: "A¹",
+    Kind.INSURANCE: "A",
+    Kind.DEFERRED: "|ä",
+    Kind.RISING_COVER: "IA¹",
+    Kind.RISING_ANNUITY: "Iä",
+}
+_NOTATION = {
+    r"\bA[(_]": "A(age, term) is an endowment insurance",
+    r"\bA¹[(_]": "A¹(age, term) is death cover, paid at the end of the year",
+    r"\bE[(_]": "E(age, term) is a pure endowment",
+    r"(?<!\|)\bä[(_]": "ä(age, term) is an annuity in advance",
+    r"\|ä[(_]": "|ä(age, term) is a life annuity that starts after that term",
+    r"\bIA¹[(_]": "IA¹(age, term) is death cover that rises by 1 each year",
+    r"\bIä[(_]": "Iä(age, term) is an annuity that rises by 1 each year",
+    r"[AE¹ä][(_]": "a term below 0 counts as 0; without a term a value is for life, and without an age it is certain",
+    r" : ": "x : y stands for two lives, while both are alive",
+    r"[(:] ?\[[^]<>=]*\][ ,)]": "[age] is the age at entry, which matters in the select years",
+    r"\[[^]]*( is |[<>=])": "[a condition] is 1 where it holds, and otherwise 0",
+    r"\btable\d+\(": "a table holds numbers taken from the answers, which `gpmigrate export` writes out",
+    r"\bcurve\d+\(": "a curve is fitted to the answers, and only approximates the calculator",
+    r"\d…": "a number that ends in … is fitted, and has more digits",
 }
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "="}
 _CALLS = {"minimum": "min", "maximum": "max", "absolute": "abs"}
@@ -71,7 +91,7 @@ def _is_condition(node: Node) -> bool:
 
 class _Writer:
     def __init__(self, formula: Formula) -> None:
-        self._values, self.lines, self.notation = formula.values, dict[str, str](), dict[str, None]()
+        self._values, self.lines = formula.values, dict[str, str]()
         nodes = in_order(formula.values.values())
         self.bases = list(dict.fromkeys(node.notes for node in nodes if isinstance(node, Commutation)))
         self._uses = Counter(child for node in nodes for child in set(node.children))
@@ -91,9 +111,9 @@ class _Writer:
                 text = text._replace(words=text.words[: _LONGEST + 1])
                 is_shared = self._uses[node] > 1 and len(text.words) > _WORTH_A_NAME and node not in self._yearly
                 self._texts[node] = self._named(text) if is_shared and node not in self._values.values() else text
-        label = f"{name.name} {name.part}" if name.part not in ("", "unrounded") else name.name
+        label = f"{name.name}_{name.part}" if name.part not in ("", "unrounded") else name.name
         if name.part:
-            self.lines[label], self._texts[name] = self._plain(root), _Text(label.replace(" ", "_"))
+            self.lines[label], self._texts[name] = self._plain(root), _Text(label)
             self._texts[root] = self._texts[name] if len(self.lines[label]) > _WORTH_A_NAME else self._texts[root]
         elif isinstance(root, Rounding):
             self.lines[label] = f"round({self.lines[label]}, {number(root.step)})"
@@ -147,7 +167,6 @@ class _Writer:
             case EachYear():
                 return _Text("year")
             case Polynomial() | Kernel():
-                self.notation["curve(…) is fitted to the answers, and only approximates the calculator"] = None
                 return self._call(self._next("curve"), [n for n in in_order([node]) if isinstance(n, Input | Level)])
         assert isinstance(node, ByYear | Commutation), node
         return _Text("")
@@ -156,7 +175,6 @@ class _Writer:
         function, texts = node.function, [self._texts[operand] for operand in node.operands]
         first, last = node.operands[0], node.operands[-1]
         if function in _COMPARISONS:
-            self.notation["[…] is 1 where the condition holds, and otherwise 0"] = None
             return self._comparison(node)
         if _is_condition(node):
             return _Text(" and ".join(text.words for text in texts), _Rank.CONDITION)
@@ -188,17 +206,11 @@ class _Writer:
 
     def _comparison(self, node: Operation) -> _Text:
         left, right = node.operands
-        if (
-            isinstance(left, Input | Level)
-            and isinstance(right, Constant)
-            and (isinstance(left, Level) or left.is_text)
-        ):
-            holds = getattr(np, node.function)(np.arange(left.size), right.value)
-            if left.listed:
-                return _Text(
-                    f"{left.name} is {' or '.join(str(v) for v, h in zip(left.listed, holds, strict=True) if h)}",
-                    _Rank.CONDITION,
-                )
+        if isinstance(left, Input | Level) and isinstance(right, Constant) and left.listed:
+            is_place = isinstance(left, Level) or left.is_text
+            holds = getattr(np, node.function)(np.arange(left.size) if is_place else left.listed, right.value)
+            if holds.any():
+                return _Text(f"{left.name} is {' or '.join(map(str, compress(left.listed, holds)))}", _Rank.CONDITION)
         return _Text(f"{self._plain(left)} {_COMPARISONS[node.function]} {self._plain(right)}", _Rank.CONDITION)
 
     def _cases(self, node: Cases) -> _Text:
@@ -214,9 +226,6 @@ class _Writer:
                 f"{case}: {number(value)}" for case, value in zip(key.listed, node.values.tolist(), strict=True)
             )
             return _Text(f"({key.name} is {cells})")
-        self.notation["table(…) is a lookup of numbers taken from the answers; `gpmigrate export` writes them out"] = (
-            None
-        )
         return _Text(f"{self._next('table')}({self._plain(node.key)})")
 
     def _between(self, start: Node, end: Node) -> str:
@@ -225,11 +234,6 @@ class _Writer:
 
     def _present_value(self, node: SurvivalSum) -> _Text:
         kind, lives, notes = Kind(node.kind), node.commutation.log_rates, node.commutation.notes
-        symbol, meaning = _SYMBOLS[Kind.ENDOWMENT if kind == Kind.SHORTFALL else kind]
-        self.notation[f"{symbol}(age, term) is {meaning}"] = None
-        self.notation["a term below 0 counts as 0; without a term it is for life, and without an age it is certain"] = (
-            None
-        )
         ages = []
         for life in lives:
             parts = [part for part in in_order([life]) if isinstance(part, ByYear)]
@@ -238,25 +242,22 @@ class _Writer:
             ages.append(age + f" + {self._plain(node.start)}" * (node.start.number != _ZERO))
         is_for_life = bool(lives) and node.end.number == Constant(float(node.end.latest))
         arguments = [" : ".join(ages)] * bool(ages) + [self._between(node.start, node.end)] * (not is_for_life)
-        words = f"{symbol}{f'_{self.bases.index(notes) + 1}' * (len(self.bases) > 1)}({', '.join(arguments)})"
+        words = f"{_SYMBOLS[kind]}{f'_{self.bases.index(notes) + 1}' * (len(self.bases) > 1)}({', '.join(arguments)})"
         return _Text(f"1 − {words}", _Rank.SUM) if kind == Kind.SHORTFALL else _Text(words)
 
 
 def written(formula: Formula) -> Written:
     writer = _Writer(formula)
-    for name in formula.values:
-        writer.write(name)
-    if (
-        sum(map(len, writer.lines.values())) > _LONGEST * len(formula.outputs)
-        or max(map(len, writer.lines.values())) > _LONGEST
-    ):
-        return Written(
-            {},
-            {},
-            ["The formula is too long to read, since it is fitted piece by piece. `gpmigrate export` writes it out."],
-        )
+    for reference in formula.values:
+        writer.write(reference)
+    # Parts of a formula that is not shown are not shown either.
+    lines, waiting = dict[str, str](), list(formula.outputs)
+    for name in waiting:
+        if name not in lines:
+            lines[name] = writer.lines[name] if len(writer.lines[name]) <= _LONGEST else _TOO_LONG
+            waiting += [word for word in re.findall(r"\w+", lines[name]) if word in writer.lines]
+    text = " ".join(lines.values())
+    notation = [meaning for pattern, meaning in _NOTATION.items() if re.search(pattern, text)]
     labels = [f"basis {place}" for place in range(1, len(writer.bases) + 1)] if len(writer.bases) > 1 else ["basis"]
-    dots = ["a number that ends in … is fitted, and has more digits"] * any(
-        "…" in line for line in writer.lines.values()
-    )
-    return Written(dict(zip(labels, map(list, writer.bases), strict=False)), writer.lines, [*writer.notation, *dots])
+    basis = {label: list(notes) for label, notes in zip(labels, writer.bases, strict=False)}
+    return Written(basis, {name: lines[name] for name in writer.lines if name in lines}, notation)

@@ -1,20 +1,23 @@
 """The report's charts. Evidence arrives in batches, so each chart keeps counts and not policies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gpmigrate.arrays import Floats, Ints
+from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.errors import InputError, suggest
+from gpmigrate.formula import Formula, Program
+from gpmigrate.formula.basis import commutations, mortality
 from gpmigrate.pages import chart, label
-from gpmigrate.tariff import Tariff
+from gpmigrate.tariff import Domain, Tariff
 from gpmigrate.tariff.axes import Axes
 from gpmigrate.tariff.columns import fold
 
 _MOST_CELLS = 80
+_MOST_TABLES, _OLDEST_SHOWN, _EDGES = 8, 101, 500
 _BANDS = (0.001, 0.01, 0.1, 0.25, 0.5, 0.75, 1, 2, 10, 100)
 _GOOD, _BAD = "#3b78b5", "#b3261e"
 
@@ -106,3 +109,19 @@ def learning_curve(rounds: list[dict[str, Any]]) -> Markup:
         figure.add_scatter(x=[one["answers"] for one in rounds], y=worst, name=label(name), mode="lines+markers")
     figure.add_hline(1, line_dash="dash")
     return chart(figure, "answers learned", "worst error, in tolerances", height=280)
+
+
+def mortality_charts(domain: Domain, formula: Formula) -> Iterator[tuple[str, Markup]]:
+    """Each life's tables with a caption, from its lowest age at entry. Of very many tables a few are drawn."""
+    bases = commutations(formula.values.values())
+    for rates in filter(None, map(mortality, dict.fromkeys(life for basis in bases for life in basis.log_rates))):
+        assert rates.age
+        entries = Program([rates.age])(domain.edges(_EDGES, np.random.default_rng(0)))
+        ages = np.arange(int(entries.min()), min(rates.tables.shape[1], _OLDEST_SHOWN))
+        figure = go.Figure(layout={"showlegend": bool(rates.inputs)}).update_yaxes(type="log")
+        for table in spread_evenly(len(rates.tables), _MOST_TABLES):
+            figure.add_scatter(
+                x=ages, y=rates.tables[table, ages], name=label(rates.where(domain, table)), mode="lines"
+            )
+        caption = "The mortality in the formula" + ", after the select years" * rates.has_select_years
+        yield caption, chart(figure, "attained age", "q", height=320)

@@ -13,8 +13,9 @@ from gpmigrate.certification.moved import unmoved
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import Judge
 from gpmigrate.errors import InputError
+from gpmigrate.formula.explanation import Explanation
 from gpmigrate.pages import write_page
-from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes
+from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes, mortality_charts
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
@@ -61,7 +62,8 @@ def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str],
         model_sha256=predictor.sha256,
         calls_map=calls.chart("answers", colorscale=[(0, "#a9c8e6"), (1, "#1f4e82")]),
         learning_curve=learning_curve(status["rounds"]),
-        explained=predictor.model.explain(),
+        explained=Explanation(predictor.model.explain(), formula := predictor.model.formula),
+        mortality_charts=list(mortality_charts(run.tariff.domain, formula)) if formula else [],
         exports=[export for export in exports_of(run) if export.model_sha256 == predictor.sha256],
         version=version("gpmigrate"),
         created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),

@@ -28,8 +28,8 @@ def ordered_inputs(axes: Axes) -> list[int]:
 
 def switches(domain: Domain, levels: Ints, answers: Floats, telling: Bools, column: int) -> Switches:
     """It starts from the first `telling` answers, so that further answers do not move it."""
-    starts, keys = levels[telling][: tuned.SWITCH_TRIES + tuned.CONFIRMATIONS], row_keys(np.delete(levels, column, 1))
-    lines = [np.flatnonzero(keys == key) for key in row_keys(np.delete(starts, column, 1))]
+    starts, is_other = levels[telling][: tuned.SWITCH_TRIES + tuned.CONFIRMATIONS], np.arange(levels.shape[1]) != column
+    lines = [np.flatnonzero((levels[:, is_other] == start[is_other]).all(axis=1)) for start in starts]
     known = [
         dict(zip(levels[line, column].tolist(), map(tuple, answers[line].tolist()), strict=True)) for line in lines
     ]
@@ -40,7 +40,7 @@ def switches(domain: Domain, levels: Ints, answers: Floats, telling: Bools, colu
 
     def differ(start: int, one: int, other: int) -> bool | None:
         missing = [level for level in (one, other) if level not in known[start]]
-        wanted.extend(np.where(np.arange(levels.shape[1]) == column, level, starts[[start]]) for level in missing)
+        wanted.extend(np.where(is_other, starts[[start]], level) for level in missing)
         return None if missing else known[start][one] != known[start][other]
 
     def changes(start: int, low: int, high: int) -> list[int]:

@@ -135,8 +135,8 @@ PROMISING = (2.0, 1e-5)  # a match is pursued within this factor of the fitted t
 SAME = 1e-4  # a log multiple below this is reported as none
 
 # Tidying up
-TIDY_REACH = 4.0  # standard deviations within which a number may be moved
-NO_CHANCE = 30.0  # times that reach, within which a round number has to be the only one so round
+TIDY_REACH = 6.0  # standard deviations within which a number may be moved
+NO_CHANCE = 20.0  # times that reach, within which a round number has to be the only one so round
 ARITHMETIC = 1e-12  # relative
 SURELY_ROUND = 1e6  # times its reach, for a number that has been set on purpose
 FREE_REACH = 0.01  # a benefit whose coefficient can move so far has equal terms beside it

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpmigrate.arrays import Ints
 from gpmigrate.formula import Node
 from gpmigrate.formula.basis import interest
 from gpmigrate.formula.survival import Commutation, Kind
@@ -194,19 +193,5 @@ def basis_in_words(hypothesis: Hypothesis, tariff: Tariff, force: Node) -> Itera
                 yield f"interest as given by {rates.inputs[0].name}{words}"
                 return
     for table, rate in enumerate(rates.tables[: c.MOST_RATES, 0].tolist()):
-        cases = rates.cases[rates.table_of == table].T
-        where = [
-            _levels(tariff.domain, own.column, np.unique(levels))
-            for own, levels in zip(rates.inputs, cases, strict=True)
-        ]
-        is_round = abs(rate - round(rate, 6)) < c.ARITHMETIC
-        yield (
-            f"interest {'' if is_round else 'of about '}{round(100 * rate, 4):g}%"
-            + f" where {listed(where or [''])}" * bool(where)
-        )
-
-
-def _levels(domain: Domain, column: int, levels: Ints) -> str:
-    shown = list(map(domain.inputs[column].show, levels))
-    is_range = len(levels) > 2 and np.ptp(levels) < len(levels) and not domain.inputs[column].is_text
-    return f"{domain.names[column]} is " + (f"{shown[0]} to {shown[-1]}" if is_range else " or ".join(shown))
+        is_round, where = abs(rate - round(rate, 6)) < c.ARITHMETIC, rates.where(tariff.domain, table)
+        yield f"interest {'' if is_round else 'of about '}{round(100 * rate, 4):g}%" + f" where {where}" * bool(where)

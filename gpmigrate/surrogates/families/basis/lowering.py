@@ -1,6 +1,7 @@
 """A hypothesis as nodes of the formula."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial, reduce
@@ -87,7 +88,8 @@ class Lowering:
         factors = sorted((factor for term in terms for factor in dict.fromkeys(term.factors)), key=self._precedence)
         if not factors:
             return _written(sum(terms.values()))
-        common, inside, others = max(factors, key=factors.count), {}, {}
+        counts, inside, others = Counter(factors), {}, {}
+        common = max(counts, key=lambda each: (counts[each] == len(terms), isinstance(each, Inverse), counts[each]))
         for term, number in terms.items():
             if common in term.factors:
                 place = term.factors.index(common)

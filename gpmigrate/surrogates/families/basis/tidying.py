@@ -18,7 +18,16 @@ from gpmigrate.surrogates.families.basis.furnishing import usual_terms, with_res
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.novelties import benefits_until
 from gpmigrate.surrogates.families.basis.solver import Linearised, divided, factorised, settled
-from gpmigrate.surrogates.families.basis.structure import Effect, Factor, Inverse, Shape, Side, Term, is_yearly
+from gpmigrate.surrogates.families.basis.structure import (
+    Effect,
+    Factor,
+    Inverse,
+    Shape,
+    Side,
+    Term,
+    is_running,
+    is_yearly,
+)
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 from gpmigrate.tariff.axes import roundest
 
@@ -40,6 +49,14 @@ class _Belief(NamedTuple):
             return None
         gain = self.root @ along / (along @ along)
         return _Belief(self.mean + gain * (value - now), self.root - np.outer(gain, along))
+
+    def hypothesis(self, fit: Linearised) -> Hypothesis:
+        spreads = (own.spread for own in fit.hypothesis.effects.values())
+        return fit.circuit.fitted(fit.problem.policies.tensor(self.mean), spreads)
+
+    def of_the_first(self, count: int) -> "_Belief":
+        """The same, with no more columns than those numbers need. The others only follow them."""
+        return _Belief(self.mean, self.root @ np.linalg.qr(self.root[:count].T)[0])
 
 
 def _round_value(value: float, reach: float) -> float | None:
@@ -74,30 +91,33 @@ def _with_shared_denominators(hypothesis: Hypothesis) -> Hypothesis:
 
 
 class _Rewriting:
-    """Chooses among equal sums of terms. The basis stands still, so that the terms' identities are exact."""
+    """Chooses among equal sums of terms. A basis with unknown interest stands still, or it would take their place."""
 
-    def __init__(self, wide: Linearised, used: Hypothesis) -> None:
-        self._hypothesis, self._terms, count = wide.hypothesis, wide.circuit.terms, len(wide.circuit.terms)
-        factor = factorised(wide.design[:, :count])
-        root = wide.spreads[:count, None] * divided(factor.new_ones(count).diag(), factor)
-        self._belief, self._used = _Belief(wide.parameters[:count].cpu().numpy(), root.cpu().numpy()), used.terms
-        self._picks = dict(zip(self._terms, np.eye(count), strict=True))
+    def __init__(self, wide: Linearised, used: Hypothesis, *, is_interest_known: bool) -> None:
+        self._wide, self._used, self._is_interest_known = wide, used.terms, is_interest_known
+        count = len(wide.circuit.terms)
+        self._belief = _belief(wide).of_the_first(count)
+        if not is_interest_known:
+            factor = factorised(wide.design[:, :count])
+            root = (wide.spreads[:count, None] * divided(factor.new_ones(count).diag(), factor)).cpu().numpy()
+            self._belief = _Belief(
+                wide.parameters.cpu().numpy(), np.pad(root, ((0, len(wide.parameters) - count), (0, 0)))
+            )
+        self._picks = dict(zip(wide.circuit.terms, np.eye(count, len(wide.parameters)), strict=True))
         self._dropped: list[Term] = []
 
     def _numbers(self, belief: _Belief, dropped: list[Term]) -> Hypothesis:
-        terms = {
-            term: number for term, number in zip(self._terms, belief.mean.tolist(), strict=True) if term not in dropped
-        }
-        return replace(self._hypothesis, terms=terms)
+        hypothesis = belief.hypothesis(self._wide)
+        return replace(hypothesis, terms={term: n for term, n in hypothesis.terms.items() if term not in dropped})
 
-    def _options(self, own: list[Term], *, is_interest_known: bool) -> Iterator[tuple[_Belief, list[Term]]]:
+    def _options(self, own: list[Term]) -> Iterator[tuple[_Belief, list[Term]]]:
         """Without costs at the start, without running costs, or else with a round share of each premium for costs."""
         belief, premiums = self._belief, [term for term in own if term.is_premium]
         for term in (term for term in own if len(term.benefits) == 1 and not term.is_premium):
             sign = -1.0 if term.inverses else 1.0
             if belief.of(self._picks[term])[1] > c.FREE_REACH:
                 belief = belief.given(self._picks[term], sign) or belief
-        shares = c.COLLECTION_SHARES if is_interest_known else ()
+        shares = c.COLLECTION_SHARES if self._is_interest_known else ()
         pinned = (belief.given(self._picks[term], 1 / (1 - share)) for term in premiums for share in shares)
         starts = [(start, sign) for start in (belief, self._belief) for sign in (1, -1)]
         for start, sign in [*starts, *((each, 1) for each in pinned if each)]:
@@ -120,11 +140,11 @@ class _Rewriting:
             total += c.TERM_DIGITS + _digits(*shown)
         return total
 
-    def rewritten(self, *, is_interest_known: bool) -> Hypothesis:
+    def rewritten(self) -> Hypothesis:
         """Each sum in turn, and the denominators first: a term in one of those stands for no other."""
-        for place in sorted(self._hypothesis.by_place, key=lambda place: not isinstance(place, Inverse)):
-            own = self._hypothesis.by_place[place]
-            options = self._options(own, is_interest_known=is_interest_known)
+        for place in sorted(self._wide.hypothesis.by_place, key=lambda place: not isinstance(place, Inverse)):
+            own = self._wide.hypothesis.by_place[place]
+            options = self._options(own)
             self._belief, dropped = min(options, key=partial(self._length, own))
             self._dropped += dropped
         return self._numbers(self._belief, self._dropped).tidied()
@@ -172,12 +192,12 @@ def _factor(weights: Floats, offset: float = 0.0) -> _Number:
 
 
 def _numbers(fit: Linearised, belief: _Belief, *, is_interest_known: bool) -> Iterator[_Number]:
-    hypothesis = replace(fit.hypothesis, terms=dict(zip(fit.circuit.terms, belief.mean.tolist(), strict=False)))
+    hypothesis = belief.hypothesis(fit)
     yield from (_factor(sums, c.USUAL_FORCE) for sums in _forces(fit) if is_interest_known)
     for life in hypothesis.published:
         own = [e for e in hypothesis.effects if e.life == life and e.shape == Shape.LEVEL and e.is_of_groups]
         yield from map(_factor, _levels(fit, own))
-    for term, weights in zip(fit.circuit.terms, np.eye(len(fit.parameters)), strict=False):
+    for term, weights in zip(fit.circuit.terms, np.eye(len(fit.circuit.terms), len(fit.parameters)), strict=True):
         scale = hypothesis.scale(term)
         if term.place[1] in (Side.LOADING, Side.GROWTH) and term.is_of_groups:
             yield _factor(weights)
@@ -203,22 +223,23 @@ def _snapped(fit: Linearised, *, is_interest_known: bool) -> Hypothesis:
         (_, value), weights = max(options, key=lambda option: option[0])
         belief = belief.given(weights, value) or belief
         done.add(weights.tobytes())
-    spreads = (own.spread for own in fit.hypothesis.effects.values())
-    return fit.circuit.fitted(fit.problem.policies.tensor(belief.mean), spreads)
+    return belief.hypothesis(fit)
+
+
+def _insurances(hypothesis: Hypothesis) -> Iterator[Term]:
+    """Where a sum of terms has no benefit, an annuity in it stands for one."""
+    for term in (term for term in hypothesis.terms if term.is_value or is_yearly(term.place)):
+        alike = (other for other in hypothesis.by_place[term.place] if other.inverses == term.inverses)
+        has_benefit = any(other.benefits for other in alike)
+        for value in term.present_values if not has_benefit else ():
+            is_due = is_running(value.start) and bool(term.inverses)
+            if value.kind == Kind.ANNUITY and value.status.lives and not is_due:
+                others = (factor for factor in term.factors if factor != value)
+                yield Term.of(term.place, *others, value._replace(kind=benefits_until(value.end)[-1]))
 
 
 def _with_equal_terms(hypothesis: Hypothesis, vocabulary: Vocabulary) -> Hypothesis:
-    """With the insurance that an annuity may stand for, and then with every usual cost."""
-    insurances = [
-        Term.of(
-            term.place, *(f for f in term.factors if f != value), value._replace(kind=benefits_until(value.end)[-1])
-        )
-        for term in hypothesis.terms
-        if (term.is_value or is_yearly(term.place)) and not term.benefits
-        for value in term.present_values
-        if value.kind == Kind.ANNUITY and value.status.lives
-    ]
-    wider = hypothesis.with_parts(insurances)
+    wider = hypothesis.with_parts(_insurances(hypothesis))
     return with_reserve_costs(wider.with_parts(usual_terms(wider, wider.terms, vocabulary)), vocabulary)
 
 
@@ -235,7 +256,7 @@ def tidied_up(fit: Linearised, vocabulary: Vocabulary) -> Hypothesis:
     is_flat = all(effect.life or effect.shape == Shape.LEVEL for effect in plain.effects)
     belief = _belief(wide)
     is_known = is_flat and all(0 < belief.of(weights)[1] < c.KNOWN_INTEREST for weights in _forces(wide))
-    rewritten = Linearised(problem, _Rewriting(wide, plain).rewritten(is_interest_known=is_known))
+    rewritten = Linearised(problem, _Rewriting(wide, plain, is_interest_known=is_known).rewritten())
     best = rewritten if _fits_as_well(rewritten, fit) else fit
     snapped = Linearised(problem, _snapped(best, is_interest_known=is_known), best.circuit)
     return replace(

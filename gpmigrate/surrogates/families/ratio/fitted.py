@@ -227,7 +227,7 @@ class Ratio(Fit):
             yield f"jumps or bends at {listed(jumps)}"
         conditions = [axis for axis in steps if axis.is_comparison]
         for axis in [axis for i, axis in enumerate(conditions) if axis.opposite not in conditions[:i]]:
-            yield f"changes its formula where {axis.show(domain)}"
+            yield f"is modelled with further tables where {axis.show(domain)}, which need not be a rule of the tariff"
 
     def _fee(self) -> str:
         if not isinstance(offset := self._parts.offset, Constant):
