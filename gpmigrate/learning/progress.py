@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, computed_field
 
 from gpmigrate.surrogates.odd import OddAnswer
-from gpmigrate.surrogates.wording import listed
+from gpmigrate.surrogates.wording import figure, listed
 
 
 class OutputState(BaseModel):
@@ -44,7 +44,7 @@ class StalledOutput(BaseModel):
     def statement(self) -> str:
         """It continues the output's name."""
         error = (
-            f"stalls at errors of up to {self.largest_miss:.3g}, and up to {self.worst:.3g} × tolerance. "
+            f"stalls at errors of up to {figure(self.largest_miss)}, and up to {figure(self.worst)} × tolerance. "
             f"It missed {self.fresh_missed:.1%} of the last batch."
         )
         cause = "Whether the calculator rounds inside has not been tested."
