@@ -18,7 +18,7 @@ from gpmigrate.tariff.columns import Value, decimals_of
 
 TOP = 3  # the first row below a sheet's title, its note and an empty row
 FIRST_YEAR = TOP + 2  # its row on the sheet by year
-_READS_AS_A_CELL = re.compile(r"[a-z]{1,4}\d+|r?c|r|[rc]c?\d.*|true|false", re.IGNORECASE)
+_READS_AS_A_CELL = re.compile(r"[a-z]{1,3}\d+|r?c|r|[rc]c?\d.*|true|false", re.IGNORECASE)
 
 
 def defined(name: str) -> str:

@@ -41,6 +41,7 @@ class Draft:
         self.outputs = {name: names.new(name) for name in tariff.outputs}
         self.plan.year = names.new("year")
         self.formula, self.users, self._form = formula, users, form
+        self.statuses = 0  # sets of lives that have commutation columns
         self._written: dict[Node, Any] = {}
         self._steps: dict[Node, Reference] = {}
         self._tables: dict[str, Reference] = {}

@@ -51,6 +51,8 @@ def _quotient(draft: Draft, node: Quotient) -> Node:
 
 
 def _cases(draft: Draft, node: Cases) -> Node:
+    if (node.conditions, node.results) == ((np.greater_equal(0, node.otherwise),), (Constant(0.0),)):
+        return call("maximum", draft.of(node.otherwise), 0)
     chosen: Node = draft.of(node.otherwise)
     for condition, result in zip(node.conditions[::-1], node.results[::-1], strict=True):
         chosen = call("where", draft.truth(draft.of(condition)), draft.of(result), chosen)

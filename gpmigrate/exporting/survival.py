@@ -12,7 +12,7 @@ from gpmigrate.arrays import Floats
 from gpmigrate.exporting.draft import Draft
 from gpmigrate.exporting.lookups import input_axis, tabled, tidied
 from gpmigrate.exporting.plan import Axis, UnwritableError, call
-from gpmigrate.formula import Constant, Node, as_node
+from gpmigrate.formula import Constant, Node, Reference, as_node
 from gpmigrate.formula.basis import Rates, interest, mortality, tabulated
 from gpmigrate.formula.inputs import Input
 from gpmigrate.formula.program import in_order, substituted
@@ -62,7 +62,7 @@ def _year_axis(draft: Draft, years: int) -> Axis:
 def _interest(draft: Draft, commutation: Commutation) -> tuple[Node, bool]:
     """And whether it is the same in all years."""
     axes, values = _by_group(draft, interest(commutation))
-    meaning = "The yearly rate of interest"
+    meaning = "The yearly interest. Numbers in the formulas may rest on it too"
     if np.ptp(values, axis=-1).any():
         axes.append(_year_axis(draft, values.shape[-1]))
         return draft.step("interest", tabled(draft, "interest_rates", meaning, axes, values), meaning), False
@@ -105,7 +105,7 @@ def _q(draft: Draft, life: Node, years: int) -> Node:
     return call("where", call("less", EachYear(), period), selected, ultimate) if period < years else selected
 
 
-def commutation_columns(draft: Draft, commutation: Commutation) -> Callable[[str], Node]:
+def commutation_columns(draft: Draft, commutation: Commutation) -> Callable[[str], Reference]:
     """Gives a column by its letter."""
     step, (rate, is_level) = draft.step, _interest(draft, commutation)
     lives = [step("qx", _q(draft, life, commutation.years), "Dying within the year") for life in commutation.log_rates]
@@ -117,19 +117,22 @@ def commutation_columns(draft: Draft, commutation: Commutation) -> Callable[[str
         step("lx", call("product_before", surviving), "Alive at the start of the year, of 1 at entry") if lives else 1
     )
 
+    draft.statuses += bool(lives)
+    status = "_certain" if not lives else f"_{draft.statuses}" * (draft.statuses > 1)
+
     @cache
-    def column(letter: str) -> Node:
+    def column(letter: str) -> Reference:
         if letter == "D":
             least = float(f"{np.exp(LEAST_LOG):.0e}")
             value = as_node(np.maximum(alive * discount, least))
             if commutation.years < draft.plan.years:
                 value = call("where", call("less", EachYear(), commutation.years), value, 0)
-            return step("Dx", value, "The living, discounted to entry" if lives else "The discount to entry")
+            return step(f"Dx{status}", value, "The living, discounted to entry" if lives else "The discount to entry")
         if letter == "C":
             dying = lives[0] if len(lives) == 1 else 1 - surviving
-            return step("Cx", column("D") * dying * v, "The year's deaths, discounted to entry")
-        summed = SUMMED[letter]
-        return step(f"{letter}x", call("sum_from", column(summed)), f"The sum of {summed} from this year on")
+            return step(f"Cx{status}", column("D") * dying * v, "The year's deaths, discounted to entry")
+        summed = column(SUMMED[letter])
+        return step(f"{letter}x{status}", call("sum_from", summed), f"The sum of {summed.name} from this year on")
 
     return column
 
