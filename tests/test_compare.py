@@ -108,7 +108,7 @@ def test_truncation_in_place_of_rounding_in_klv(fitted_klv):
     found, _ = found_cheaply(copy_of_klv((").round(2)", ").mul(100).apply(np.trunc).div(100)")))
     assert len(found) == 4
     for difference in found.values():
-        assert "0.01 nearer to zero in about half, as if it were truncated" in difference.statement
+        assert "0.01 nearer to zero, as if it were truncated" in difference.statement
 
 
 FEE = "+ 12)", "+ 12 + 3 * (p.amount >= 150_000))"
@@ -119,7 +119,7 @@ def test_a_certificate_is_made_once_and_is_stale_after_an_edit(savings, cli):
     new = copy_of_toy()
     first = gpmigrate.compare(new, policies=FEW)
     assert first.certificate.sample.attempt == 2  # it may have been built from the model's evidence
-    again = gpmigrate.compare(new)
+    again = gpmigrate.compare(new, policies=FEW)
     assert (again.calls, again.certificate) == (0, first.certificate)
     assert gpmigrate.status().certified
     assert gpmigrate.verify().certified
@@ -187,7 +187,7 @@ def test_a_batch_calculator_takes_one_night_to_confirm_and_one_to_certify(cli):
         assert cli("compare", new, "--policies", FEW).code == 4
         policies = gpmigrate.ask()
         gpmigrate.tell(pd.concat([policies, toy.truth(policies)], axis=1))
-        return len(policies), gpmigrate.compare(new)
+        return len(policies), gpmigrate.compare(new, policies=FEW)
 
     asked, found = after_a_night(copy_of_toy(FEE))
     assert asked <= 200
@@ -229,6 +229,14 @@ def test_a_file_of_results_is_certified_for_its_own_contracts(savings):
         gpmigrate.compare("results.csv")
 
 
+def test_a_workbook_is_run_if_it_names_its_cells_and_read_if_not(savings):
+    gpmigrate.export("tariff.xlsx")
+    computed = gpmigrate.compare("tariff.xlsx", portfolio=savings.labelled(20))
+    assert (computed.certified, computed.new.section) == (True, {"workbook": "tariff.xlsx"})
+    savings.labelled(30).to_excel("results.xlsx", index=False)
+    assert gpmigrate.compare("results.xlsx").certificate.checked == 30
+
+
 def test_a_portfolios_own_values_cost_no_call(savings):
     contracts = savings.labelled(300)
     wrong = gpmigrate.compare(copy_of_toy(FEE), portfolio=contracts)
@@ -245,7 +253,9 @@ def test_a_policy_without_a_result_is_a_difference(savings):
 
 def test_a_slow_calculator_gets_fewer_policies_and_says_so(savings, cli, monkeypatch):
     monkeypatch.setattr("gpmigrate.comparison.comparer.SECONDS", 0.0)
-    assert "on 500 policies. It is too slow for all 300,000" in cli("compare", copy_of_toy(FEE)).out
+    shown, (found,) = cli("compare", copy_of_toy(FEE)).out, gpmigrate.status().comparisons
+    assert 0 < found.compared <= 500
+    assert f"on {found.compared} policies. It is too slow for all 300,000" in shown
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,11 @@ def test_the_tutorial_runs_as_it_is_written(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
     printed = run("sh", "-ec", "".join(blocks), cwd="examples/command", env=WITH_PROGRAMS)
     assert all(line in printed for line in ("Certified (sampled)", "All 4 contracts", "premium 21.04", "Verified"))
+    assert "only where sex is male, age <= 45 and age + term >= 46: too high" in printed
+    assert [found.state for found in gpmigrate.status("examples/command/gpmigrate-run").comparisons] == [
+        "failed",
+        "certified",
+    ]
     assert pd.read_excel("examples/command/reconciliation.xlsx", dtype=str, engine="openpyxl").Vertrag[0] == "000417"
 
 

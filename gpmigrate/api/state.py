@@ -188,7 +188,8 @@ def _next_step(run: Run, rounds: list[Round], state: CertificateState, sampled_c
         return "Repeat `gpmigrate fit` to finish the first model."
     if state == "certified":
         return (
-            f"Use the model: `gpmigrate predict FILE --out FILE{option}`, or hand it over with `report` and `export`."
+            f"Use the model: `gpmigrate predict FILE --out FILE{option}`. Hand it over with `report` and `export`, "
+            "and test a new calculator with `compare`."
         )
     if not run.tariff.calculator:
         return f"Check the model on other contracts: `gpmigrate certify --portfolio FILE{option}`."

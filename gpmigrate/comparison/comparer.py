@@ -41,16 +41,20 @@ class Comparer:
         new, tariff, seed = self._new, self._tariff, self._run.setup.seed
         assert isinstance(new, Running)
         self._runner.follow()
-        wanted = min(count or POLICIES, tariff.domain.count if tariff.domain.count <= POLICIES else 2**62)
+        wanted = min(count or POLICIES, tariff.domain.count)
         # The same policies as last time lead to the same questions, whose answers are paid for or under way.
-        same = [old.compared for old in comparisons_of(self._run) if old.sha256 == new.sha256 and not old.portfolio]
+        same = [
+            old.compared
+            for old in comparisons_of(self._run)
+            if (old.sha256, old.wanted, old.portfolio) == (new.sha256, wanted, None)
+        ]
         size, seconds = (wanted, math.inf) if count else (same[0], math.inf) if same else (wanted, SECONDS)
 
         def report(done: int) -> None:
             self._on_progress(Progress("rows", done, size))
 
         screened = screen(tariff, new.ask, self._model.predict, seed, size, seconds, report)
-        found = self._begin(screened, max(wanted, size), None)
+        found = self._begin(screened, wanted, None)
         self._confirm(suspects(tariff, screened, lambda rows: tariff.excess(new.ask(rows), self._model.predict(rows))))
 
         def hunter(count: int) -> Ints:

@@ -15,6 +15,7 @@ from gpmigrate.tariff.columns import decimals_of
 
 _EXAMPLES = 3
 _ENOUGH = 10  # differences, to call their size a rule
+_TRUNCATED = 0.2, 0.95  # truncation moves half of all policies, and more of those that were asked for as suspects
 
 
 def differences(tariff: Tariff, known: Compared, screened: Compared, modelled: Floats) -> Iterator[Difference]:
@@ -89,8 +90,8 @@ def _size(spec: Output, new: Floats, old: Floats, share: float) -> str:
     least, most = _amount(spec, sizes.min()), _amount(spec, sizes.max())
     is_rule = len(errors) >= _ENOUGH and way != "too high or too low"
     is_one_step = bool(spec.round) and np.allclose(sizes, spec.round or 0)
-    if is_one_step and len(errors) >= _ENOUGH and (errors * old < 0).all() and 0.3 < share < 0.7:
-        return f"{most} nearer to zero in about half, as if it were truncated instead of rounded{gaps}"
+    if is_one_step and len(errors) >= _ENOUGH and (errors * old < 0).all() and _TRUNCATED[0] < share < _TRUNCATED[1]:
+        return f"{most} nearer to zero, as if it were truncated instead of rounded{gaps}"
     if least == most:
         return f"{most} {way}{gaps}"
     if is_rule and (old > 0).all():

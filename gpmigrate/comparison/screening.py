@@ -36,18 +36,26 @@ def _stage(tariff: Tariff, count: int, rng: np.random.Generator) -> Ints:
     return np.vstack([edges, near, tariff.domain.sample(count - len(edges) - len(near), rng)])
 
 
+def _edges_first(tariff: Tariff, rng: np.random.Generator) -> Ints:
+    """The whole domain, in an order that serves a calculator which is too slow for all of it."""
+    parts = _stage(tariff, _LARGEST_STAGE, rng), tariff.domain.enumerate()
+    return distinct(np.vstack([rng.permutation(part) for part in parts]))
+
+
 def screen(
     tariff: Tariff, new: Pricing, model: Pricing, seed: int, count: int, seconds: float, report: Callable[[int], None]
 ) -> Compared:
     """Uniform draws, edges and their neighbours, or all of a small domain. The same count gives the same policies."""
     rng, started, parts, done = np.random.default_rng([seed, _STREAM]), time.monotonic(), list[Compared](), 0
-    listed = rng.permutation(tariff.domain.enumerate()) if tariff.domain.count <= POLICIES else None
+    listed = _edges_first(tariff, rng) if tariff.domain.count <= 2 * max(count, POLICIES) else None
     while done < count:
         size = min(max(_FIRST_STAGE, done // 2), _LARGEST_STAGE)
         if done and (time.monotonic() - started) * (done + size) / done > seconds:
             break
-        levels = (_stage(tariff, size, rng) if listed is None else listed[done : done + size])[: count - done]
-        if not len(levels):
+        if listed is None:
+            levels = _stage(tariff, size, rng)
+            levels = without(levels, np.vstack([levels[:0], *(part.levels for part in parts)]))[: count - done]
+        elif not len(levels := listed[:count][done : done + size]):
             break
         parts.append(Compared(levels, new(levels), model(levels)))
         report(done := done + len(levels))
