@@ -251,6 +251,14 @@ def test_a_policy_without_a_result_is_a_difference(savings):
     assert gpmigrate.verify().verified
 
 
+def test_only_the_parameters_that_are_set_reach_the_new_calculator(savings):
+    new, contracts = copy_of_toy(("def truth(p)", "def truth(p, fee)"), ("+ 12)", "+ fee)")), savings.labelled(20)
+    with pytest.raises(gpmigrate.CalculatorError, match="pass one with --set"):
+        gpmigrate.compare(new, portfolio=contracts)
+    verdicts = [gpmigrate.compare(new, portfolio=contracts, parameters={"fee": fee}).certified for fee in (12, 13)]
+    assert verdicts == [True, False]
+
+
 def test_a_slow_calculator_gets_fewer_policies_and_says_so(savings, cli, monkeypatch):
     monkeypatch.setattr("gpmigrate.comparison.comparer.SECONDS", 0.0)
     shown, (found,) = cli("compare", copy_of_toy(FEE)).out, gpmigrate.status().comparisons

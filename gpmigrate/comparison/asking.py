@@ -69,7 +69,8 @@ class Running(Recorded):
         raise self._failure(policy, error)
 
     def _failure(self, levels: Ints, error: CalculatorError) -> CalculatorError:
-        hint = " It gets no parameter of the tariff file: pass one with --set K=V." * ("TypeError" in str(error))
+        lacks_an_argument = "TypeError" in str(error) and "required" in str(error)
+        hint = " It gets no parameter of the tariff file: pass one with --set K=V." * lacks_an_argument
         return CalculatorError(
             f"The new calculator {error}. It was asked for: {self._run.tariff.domain.show(levels[0])}.{hint} "
             "Correct it, then repeat the command."
@@ -107,7 +108,11 @@ def same_answers(run: Run, one: Floats, other: Floats) -> Bools:
 
 @contextmanager
 def running(run: Run, new: NewCalculator) -> Iterator[Running]:
-    with closing(load_calculator(new.tariff(run))) as calculator:
+    try:
+        calculator = load_calculator(new.tariff(run))
+    except InputError as error:
+        raise InputError(f"{new.name} cannot serve as the new calculator. {error}") from None
+    with closing(calculator):
         asked = Running(run, new, calculator)
         asked.identify()
         yield asked
