@@ -26,7 +26,7 @@ def measured(tariff, budget, folder):
     levels = np.vstack([domain.sample(20_000, rng), domain.edges(2_000, rng)])
     excess = Run(run).tariff.excess(Predictor.load(Run(run), "cpu").predict(levels), truth_of(Run(run).tariff, levels))
     is_checked = status.certified and tariff.module == "composed"
-    false = Checker(tariff, domain).false_statements(gpmigrate.explain(run)) if is_checked else []
+    false = Checker(tariff, Run(run)).false_statements(gpmigrate.explain(run)) if is_checked else []
     return {
         "seed": tariff.seed,
         "certified": status.certified,

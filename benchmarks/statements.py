@@ -14,11 +14,10 @@ def _listed(text):
 
 
 class Checker:
-    def __init__(self, tariff, domain):
-        self.tariff, self.domain = tariff, domain
+    def __init__(self, tariff, run):
+        self.tariff, self.domain, self.asked = tariff, run.tariff.domain, run.ledger.learned().levels
         self.roles = {name: role for role, name in tariff.names.items()}
-        self.rng = np.random.default_rng(0)
-        self.levels = domain.sample(2_000, self.rng)
+        self.levels = domain.sample(2_000, np.random.default_rng(0))
 
     def false_statements(self, explanation):
         """One of a kind that cannot be checked counts as false."""
@@ -28,7 +27,8 @@ class Checker:
 
     def holds(self, output, line):
         checks = {
-            r"ignores (.*)|did not change with (.*) in any pair of answers": self._ignores,
+            r"ignores (.*)": self._ignores,
+            r"did not change with (.*) in any pair of answers": self._pairs_agree,
             r"is proportional to (\w+)(, plus a fixed .*|, plus a part that does not grow with it)?": self._scales,
             r"is modelled by present values on (?:a life|two lives) aged (.*), from .*": self._lives,
             r"has mortality (?:at \w+ )?from a fitted table": lambda _: True,  # no library has a composed table
@@ -54,8 +54,13 @@ class Checker:
         inside[inside] = self.domain.contains(moved[inside])
         return np.allclose(self._price(moved[inside], output), self._price(self.levels[inside], output), 1e-9, 0.011)
 
-    def _ignores(self, output, *names):
-        return all(self._stays(output, {name: 1}) for name in _listed("".join(filter(None, names))))
+    def _ignores(self, output, names):
+        return all(self._stays(output, {name: 1}) for name in _listed(names))
+
+    def _pairs_agree(self, output, names):
+        asked = pd.DataFrame(self.asked, columns=self.domain.names).assign(answer=self._price(self.asked, output))
+        lines = (asked.groupby([other for other in self.domain.names if other != name]) for name in _listed(names))
+        return all(np.allclose(line.answer.min(), line.answer.max()) for line in lines)
 
     def _through(self, output, names, sums):
         first, *others = _listed(names)

@@ -179,8 +179,9 @@ class Accrual(Node):
     @cached_property
     def expanded(self) -> Node:
         total: Node = Constant(0.0)
+        inner: dict[Node, Node] = {node: node for node in in_order([self.added]) if isinstance(node, Accrual)}
         for year in range(1, self.years + 1):
-            added = substituted(self.added, {EachYear(): as_node(year)})
+            added = substituted(self.added, inner | {EachYear(): as_node(year)})  # an inner one counts its own years
             total = as_node(np.where(np.less(self.until, year), total, total * self.growth + added))
         return total
 

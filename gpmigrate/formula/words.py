@@ -12,6 +12,7 @@ import numpy as np
 from gpmigrate.formula.formula import Formula
 from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
 from gpmigrate.formula.inputs import Input, Level
+from gpmigrate.formula.listing import PlaceAmong
 from gpmigrate.formula.node import Cases, Constant, Node, Operation, Quotient, Reference
 from gpmigrate.formula.program import in_order
 from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, Kind, SurvivalSum, Year
@@ -46,6 +47,7 @@ _NOTATION = {
     r"[(:] ?\[[^]<>=]*\][ ,)]": "[age] is the age at entry, which matters in the select years",
     r"\[[^]]*( is |[<>=])": "[a condition] is 1 where it holds, and otherwise 0",
     r"\btable\d+\(": "a table holds numbers taken from the answers, which `gpmigrate export` writes out",
+    r"\bexception\(": "exception(…) is a policy's number among the listed answers, or else 0",
     r"\bcurve\d+\(": "a curve is fitted to the answers, and only approximates the calculator",
     r"\d…": "a number that ends in … is fitted, and has more digits",
 }
@@ -149,6 +151,10 @@ class _Writer:
                 return self._cases(node)
             case Rounding(value, step):
                 return _Text(f"round({self._plain(value)}, {number(step)})")
+            case SurvivalSum(Kind.YEARS, _, start, end):
+                return _Text(f"max({self._between(start, end)}, 0)")
+            case PlaceAmong(columns):
+                return self._call("exception", columns)
             case SurvivalSum():
                 return self._present_value(node)
             case Year() | Offset() | Nearest():
