@@ -164,13 +164,20 @@ class SmoothPart:
         if not (fit and fit.is_settled):
             return np.zeros((0, len(self._domain.sizes)), dtype=np.int64)
         pool = self._book.open_cells() if table and self._has_rates else None
-        is_listed = pool is not None
+        is_listed, rng = pool is not None, np.random.default_rng([c.SEED, self._answers])
         if pool is None:
-            pool = self._domain.sample(c.DOUBT_POOL, np.random.default_rng([c.SEED, self._answers]))
+            pool = self._domain.sample(c.DOUBT_POOL, rng)
         rows = known(pool) if any(isinstance(source, Reference) for source in fit.sources) else Rows(pool, {})
-        rows = rows.take(np.argsort(fit.margins(rows), kind="stable")[: c.NEAREST])
+        # Most doubt lies near a tie. In a corner of the domain it reaches farther, which a share of the rest shows.
+        order = np.argsort(fit.margins(rows), kind="stable")
+        far = rng.permutation(order[c.NEAREST :])
+        rows = rows.take(np.concatenate([order[: c.NEAREST], far[: c.FARTHER]]))
         chance, spread = fit.doubt(rows)
-        if not (chance > c.LEAST_DOUBT).any() or (chance.sum() < c.NEGLIGIBLE_DOUBT * len(pool) and not is_listed):
+        expected = chance[: c.NEAREST].sum() + chance[c.NEAREST :].sum() * max(len(far) / c.FARTHER, 1)
+        if (
+            expected < (c.NEGLIGIBLE_CELLS if is_listed else c.NEGLIGIBLE_DOUBT * len(pool))
+            or not (chance > c.LEAST_DOUBT).any()
+        ):
             # Doubtful policies are missed as often as not, so only ordinary ones show how good the fit has become.
             return self._domain.sample(
                 c.CHECKS, np.random.default_rng([c.SEED, self._answers // c.ANSWERS_PER_CHECK, 1])

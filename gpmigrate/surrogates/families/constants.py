@@ -26,6 +26,7 @@ REMAINDER_HANDICAP = 2.0  # and must be clearly better
 
 # Rounded answers
 TIPPED = 0.25  # steps of misfit, so that an answer that is rounded the other way never counts as odd
+CAUTION = 2.0  # on the standard deviation: a linearised posterior is too sure where few answers reach
 NEAR_A_TIE = 1e-3  # steps
 SHARED_DOUBT = 0.5  # the part of a doubt about the rounding that answers for other policies can settle
 

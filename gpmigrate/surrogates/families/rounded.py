@@ -14,7 +14,7 @@ from gpmigrate.formula.listing import place_among
 from gpmigrate.formula.tables import Offset, Table
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
-from gpmigrate.surrogates.families.constants import NEAR_A_TIE, SHARED_DOUBT, TIPPED
+from gpmigrate.surrogates.families.constants import CAUTION, NEAR_A_TIE, SHARED_DOUBT, TIPPED
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axis
@@ -55,7 +55,7 @@ class Rounded(Fit):
         return np.asarray((0.5 - np.abs(steps - np.rint(steps))) * self.step)
 
     def _chance(self, rows: Rows, variance: Floats) -> Floats:
-        margins, spread = self.margins(rows), np.sqrt(variance + self.unrounded.misfit(rows)) + 1e-100
+        margins, spread = self.margins(rows), CAUTION * np.sqrt(variance + self.unrounded.misfit(rows)) + 1e-100
         sides = torch.from_numpy(np.stack([-margins, margins - self.step]) / spread)
         return np.asarray(torch.special.ndtr(sides).sum(dim=0).numpy())
 

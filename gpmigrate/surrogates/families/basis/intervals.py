@@ -22,8 +22,11 @@ from gpmigrate.surrogates.families.basis.solver import Linearised, settled
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 from gpmigrate.tariff.axes import Axes
 
-_LEAST_PASSES, _RELINEARISATIONS, _SWEEPS = 2, 10, 12
-_STILL = 0.3  # standard deviations; a fit that has moved less in a pass is done
+# Narrow sites make a narrow, curved valley. So the ends are blurred at first, and the fit can move along it.
+_COOLING = tuple(0.05 / 3**power for power in range(11))
+_COLD = 0.03  # of the posterior's standard deviation; a smaller blur makes no difference
+_SWEEPS, _STEPS = 6, 6  # for each blur
+_STILL = 1.0  # in log probability
 _DAMPING = 0.5  # all sites move at once, and neighbours would overshoot together
 _WIDEST = 1e6  # a site's variance, in squares of its interval
 _BLURS = (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)  # of an interval: what the formula itself may lack
@@ -51,8 +54,10 @@ def _inside(low: Tensor, high: Tensor, mean: Tensor, variance: Tensor) -> tuple[
     return chance, slope, slope**2 + (b * at_b - a * at_a) / (chance * variance)
 
 
-def _sites(now: Linearised, own: Tensor, low: Tensor, high: Tensor, blur: float) -> tuple[Tensor, Tensor, float]:
-    """The sites' means and variances, and the blur. `own` are their rows in the design."""
+def _sites(
+    now: Linearised, own: Tensor, low: Tensor, high: Tensor, least: float
+) -> tuple[Tensor, Tensor, float, float]:
+    """The sites' means and variances, the blur, and the posterior's spread. `own` are their rows in the design."""
     is_other = torch.ones_like(now.residuals, dtype=torch.bool).index_fill(0, own, False)
     others, rows = now.explained[is_other], now.explained[own] * now.deviation[own, None]
     prior, pull = others.T @ others, -others.T @ now.residuals[is_other]
@@ -69,11 +74,11 @@ def _sites(now: Linearised, own: Tensor, low: Tensor, high: Tensor, blur: float)
         mean, variance = (mean - variance * shift) / free, variance / free  # without each one's own site
         scores = [float(_inside(low, high, mean, variance + (own * width) ** 2)[0].log().sum()) for own in _BLURS]
         blur = next(own for own, score in zip(_BLURS, scores, strict=True) if score >= max(scores) - _BLUR_EVIDENCE)
-        _, slope, bend = _inside(low, high, mean, variance + (blur * width) ** 2)
+        _, slope, bend = _inside(low, high, mean, variance + (max(blur, least) * width) ** 2)
         new = torch.maximum(bend / (1 - variance * bend).clamp(min=1e-12), weakest)
         new_shift = new * mean + slope * (1 + variance * new) * (bend > weakest)
         precision, shift = torch.lerp(precision, new, _DAMPING), torch.lerp(shift, new_shift, _DAMPING)
-    return fitted + shift / precision, 1 / precision, blur
+    return fitted + shift / precision, 1 / precision, blur, float((variance.sqrt() / width).median())
 
 
 def narrowed(
@@ -105,20 +110,32 @@ def _propagated(
     asked = policies.levels[wanted.cpu().numpy()]
     assert among(asked, levels).all()
     bounds = [policies.tensor(side[places(levels, asked)]) for side in (low, high)]
-    hypothesis, blur = replace(hypothesis, noise={**hypothesis.noise, output: c.LEAST_NOISE}), 0.0
+    hypothesis = replace(hypothesis, noise={**hypothesis.noise, output: c.LEAST_NOISE})
     now = Linearised(problem, hypothesis)
-    for done in range(_RELINEARISATIONS):
+    for least in _COOLING:
         own = now.is_of[now.circuit.outputs.index(output)].nonzero()[:, 0]
         y, floor = problem.targets.y.clone(), problem.targets.floor.clone()
-        y[output, wanted], floor[output, wanted], blur = _sites(now, own, bounds[0], bounds[1], blur)
+        y[output, wanted], floor[output, wanted], blur, spread = _sites(now, own, bounds[0], bounds[1], least)
         problem = problem._replace(targets=problem.targets._replace(y=y, floor=floor))
-        now = Linearised(problem, hypothesis, now.circuit)
-        for damping in (0.0, *(c.DAMPING_STEP**power for power in range(c.DAMPING_TRIES))):
-            parameters, errors, foretold, found = now.step(damping)
-            if found > c.GOOD_STEP * foretold or not foretold > c.NEGLIGIBLE_GAIN:
-                break
-        hypothesis = replace(now.reestimated(parameters, errors), noise=hypothesis.noise)
-        now = Linearised(problem, hypothesis, now.circuit)
-        if done >= _LEAST_PASSES and not foretold > _STILL**2 * len(now.active) / 2:
+        now = _descended(Linearised(problem, now.hypothesis, now.circuit))
+        if least < _COLD * spread:
             break
-    return Narrowed(problem, hypothesis, blur * float((bounds[1] - bounds[0]).median()))
+    return Narrowed(problem, now.hypothesis, blur * float((bounds[1] - bounds[0]).median()))
+
+
+def _descended(now: Linearised) -> Linearised:
+    """Damped steps, with the noise held."""
+    damping = 0.0
+    for _ in range(_STEPS):
+        for _ in range(c.DAMPING_TRIES):
+            parameters, errors, foretold, found = now.step(damping)
+            if found > c.POOR_STEP * foretold or not foretold > c.NEGLIGIBLE_GAIN:
+                break
+            damping = c.DAMPING_STEP * max(damping, 1.0)
+        hypothesis = replace(now.reestimated(parameters, errors), noise=now.hypothesis.noise)
+        now = Linearised(now.problem, hypothesis, now.circuit)
+        if not foretold > _STILL or (not damping and found > c.FULL_STEP * foretold):
+            break
+        if found > c.GOOD_STEP * foretold:
+            damping = damping / c.DAMPING_STEP if damping > c.DAMPING_STEP else 0.0
+    return now
