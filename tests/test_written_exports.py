@@ -97,6 +97,15 @@ def test_mortality_is_written_as_q_by_age_for_each_group_beside_the_interest():
     assert "INTEREST = 0.0125 " in module_text(plan)
 
 
+def test_what_is_known_of_the_basis_stands_in_every_form():
+    note = "interest and mortality cannot be told apart"
+    plan = plan_for(SurvivalSum("annuity", Commutation(LEVEL_FORCE, (ULTIMATE,), 20, (note,)), START, START))
+    Path("t.xlsx").write_bytes(Workbook(plan).content)
+    assert ("basis", note) in sheet_rows("t.xlsx", "In words")
+    assert note in module_text(plan)
+    assert f"basis: {note}" in json.loads(files_of(plan)["parameters.json"])["in_words"]
+
+
 def test_a_rate_table_is_labelled_by_values_and_bands():
     Path("rates.csv").write_bytes(files_of(plan_for(WRITABLE["bands"]))["rate_table.csv"])
     assert pd.read_csv("rates.csv").set_index(["amount_from", "kind", "parts"]).value[10.0, "b", 12] == 19

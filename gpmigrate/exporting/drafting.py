@@ -20,6 +20,7 @@ from gpmigrate.formula.node import Cases, Operation, Quotient
 from gpmigrate.formula.program import in_order
 from gpmigrate.formula.survival import Accrual, ByYear, Commutation, EachYear, SurvivalSum, Year
 from gpmigrate.formula.tables import Crossing, Nearest, Offset, Table
+from gpmigrate.formula.words import written
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.operations import OPERATIONS
 
@@ -60,8 +61,8 @@ def _cases(draft: Draft, node: Cases) -> Node:
 
 
 def _polynomial(draft: Draft, node: Polynomial) -> Node:
-    written: Any = {child: draft.of(child) for child in node.children}
-    return as_node(node.compute(written))
+    children: Any = {child: draft.of(child) for child in node.children}
+    return as_node(node.compute(children))
 
 
 def _reference(draft: Draft, node: Reference) -> Node:
@@ -124,6 +125,12 @@ def _in_a_rule(operation: str, a: Node, b: Node) -> Any:
     return as_node((_ON_WHOLE_NUMBERS[operation] if is_simple else OPERATIONS[operation].on_points)(a, b))
 
 
+def _in_words(formula: Formula) -> list[tuple[str, str]]:
+    basis, formulas, notation = written(formula)
+    parts = [*basis.items(), *((name, [text]) for name, text in formulas.items()), ("where", notation)]
+    return [(label * (not place), line) for label, lines in parts for place, line in enumerate(lines)]
+
+
 def plan_of(tariff: Tariff, formula: Formula, sha256: str) -> Plan:
     """Raises UnwritableError."""
     nodes = in_order(formula.values.values())
@@ -144,4 +151,5 @@ def plan_of(tariff: Tariff, formula: Formula, sha256: str) -> Plan:
             plan.results[name] = Result(draft.of(Reference(name)), draft.of(Reference.unrounded(name)))
         except UnwritableError as error:
             raise UnwritableError(f"{name} rests on {error}") from None
+    plan.in_words = _in_words(formula)
     return broken_into_lines(plan)

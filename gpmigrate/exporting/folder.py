@@ -50,6 +50,7 @@ def files_of(plan: Plan) -> dict[str, bytes]:
     index = {
         "tariff": tariff.name,
         "model_sha256": plan.sha256,
+        "in_words": [f"{label}: {text}" if label else text for label, text in plan.in_words],
         "parameters": {syntax.reference(name): vars(plan.steps[name].node)["value"] for name in plan.parameters},
         "tables": {syntax.reference(name): table(name, grid) for name, grid in plan.tables.items()},
         "inputs": {

@@ -32,6 +32,14 @@ def _comment(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
 
 
+def _in_words(plan: Plan) -> Iterator[str]:
+    margin = max((len(label) + 2 for label, _ in plan.in_words), default=0)
+    yield from ["#"] * bool(plan.in_words)
+    for label, text in plan.in_words:
+        line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in label.ljust(margin) + text)
+        yield from textwrap.wrap(line, _WIDTH, initial_indent="# ", subsequent_indent="#".ljust(margin + 4))
+
+
 def _listed(start: str, items: Sequence[str], end: str, indent: str = "") -> list[str]:
     line = f"{indent}{start}{', '.join(items)}{end}"
     return [line] if len(line) <= _WIDTH else [indent + start, *(f"{indent}    {i}," for i in items), indent + end]
@@ -110,6 +118,7 @@ def module_text(plan: Plan) -> str:
     syntax, domain = Python(plan), plan.tariff.domain
     arguments = list(map(syntax.name, plan.inputs))
     about = [f"# The tariff {plan.tariff.name!r}, from the model with the SHA-256", f"# {plan.sha256}"]
+    about += [*_in_words(plan), *[""] * bool(plan.parameters)]
     about += _assignments(syntax, plan.parameters, "")
     functions = [_PRICE, "\n".join(_calculate(syntax, arguments)), "\n".join(_rules(syntax, arguments))]
     data = ["\n".join(["INPUTS = {", *map(_input, domain.names, domain.inputs), "}"])]

@@ -121,6 +121,7 @@ class Plan:
     parameters: list[Reference] = field(default_factory=list)  # the steps that are a number of the tariff
     rules: list[Reference] = field(default_factory=list)  # the tariff's constraints
     results: dict[str, Result] = field(default_factory=dict)
+    in_words: list[tuple[str, str]] = field(default_factory=list)  # the lines of `explain`, each with its label
 
     def ordered(self, roots: Iterable[Node]) -> list[Node]:
         return in_order(roots, {name: step.node for name, step in self.steps.items()})

@@ -22,8 +22,9 @@ from gpmigrate.surrogates.shell.constants import HUGE
 from gpmigrate.tariff import Input
 from gpmigrate.tariff.columns import Value, decimals_of
 
-_CALCULATOR, _BY_YEAR, _LISTS = "Calculator", "By year", "Lists"
+_CALCULATOR, _BY_YEAR, _LISTS, _IN_WORDS = "Calculator", "By year", "Lists", "In words"
 _PLACES = 8  # shown, of a number that is not rounded
+_LETTERS = 110  # in a line of running text
 _HEAD = {"bold": True, "bg_color": "#DDE5F0", "valign": "top"}
 _STYLES: dict[str, dict[str, Any]] = {
     "": {},
@@ -37,6 +38,8 @@ _STYLES: dict[str, dict[str, Any]] = {
     "heading": _HEAD | {"align": "right"},
     "label": {"bold": True, "align": "right"},
     "input": {"bg_color": "#FFF8DC", "font_color": "#0000FF", "border": 1, "border_color": "#BBBBBB", "align": "right"},
+    "term": {"bold": True, "valign": "top"},
+    "sentence": {"text_wrap": True, "valign": "top"},
     "result": {"bold": True},
     "fault": {"font_color": "#C00000", "bold": True},
 }
@@ -86,7 +89,8 @@ class _Book:
             name = table.name[:31] if table.name[:31].casefold() not in taken else f"{table.name[:25]} {number}"
             self.syntax.sheets[table] = name
             taken.add(name.casefold())
-        self.sheets = [self._calculator(), *map(self._table, plan.tables, plan.tables.values())]
+        self.sheets = [self._calculator(), *([self._in_words()] if plan.in_words else [])]
+        self.sheets += map(self._table, plan.tables, plan.tables.values())
         self.sheets += [self._by_year()] if len(self.syntax.columns) > 1 else []
         self.sheets += [self._lists()] if self.syntax.lists else []
 
@@ -174,6 +178,14 @@ class _Book:
         everything = _Formula(f"AND(B{first + 1}:B{self._row})")
         self._line(sheet, in_domain, _Cell(everything), "Whether the policy is within the tariff")
         self.checks = (first, 1, self._row - 1, 1)
+
+    def _in_words(self) -> _Sheet:
+        sheet, lines = _Sheet(_IN_WORDS, "The tariff in words", "As `gpmigrate explain` writes it."), self.plan.in_words
+        sheet.widths = [max(len(label) for label, _ in lines) + 4, _LETTERS + 20]
+        for row, (label, text) in enumerate(lines, TOP):
+            sheet.fill(row, 0, [_Cell(label, "term"), _Cell(text, "sentence")])
+            sheet.heights[row] = 15 * math.ceil(len(text) / _LETTERS) + 4
+        return sheet
 
     def _table(self, name: Reference, grid: Grid) -> _Sheet:
         sheet, keys, top = _Sheet(self.syntax.sheets[name], name.name, grid.meaning), len(grid.down), first_row(grid)
