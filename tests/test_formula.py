@@ -18,7 +18,7 @@ import gpmigrate
 from gpmigrate.exporting.graph import Graph
 from gpmigrate.formula import Constant, Formula, Program, Reference, basis
 from gpmigrate.formula.formula import node_kinds
-from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
+from gpmigrate.formula.functions import Kernel, Polynomial, Rounding, TieRounding
 from gpmigrate.formula.inputs import Input, Level, along
 from gpmigrate.formula.listing import place_among
 from gpmigrate.formula.node import FUNCTIONS, Operation, Quotient
@@ -65,6 +65,7 @@ EXAMPLES = {
     "inputs": KIND + AGE * PARTS - AMOUNT,
     "reference": 2 * RATE,
     "cases": np.where(AGE < 30, AMOUNT, np.where(KIND, -1.0, PARTS)),
+    "ties": TieRounding(AMOUNT / 8, 0.25, 1e-7, True),
     "rounding": Rounding((AMOUNT - 400) / 8, 0.05),
     "table": Table(Crossing((Level.of(TARIFF.domain, 0), Offset(AGE + PARTS, 25, 40))), RNG.normal(size=120)),
     "uneven table": Table(Nearest(AMOUNT, np.array([1.0, 50, 60, 700])), RNG.normal(size=4)),

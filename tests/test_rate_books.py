@@ -7,11 +7,12 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from test_batch import nights_until
 from toys import Toy, fresh_policies
 
 import gpmigrate
 from gpmigrate.arrays import distinct, without
-from gpmigrate.learning.survey import first_design, first_night
+from gpmigrate.learning.survey import first_design
 from gpmigrate.surrogates.registry import create
 from gpmigrate.surrogates.shell.form import Round, Way
 from gpmigrate.surrogates.shell.knots import knots_of
@@ -67,14 +68,14 @@ def misses(toy, model, count=20_000):
     return int((toy.tariff.excess(model.formula.predict(levels), truth) > 1).sum())
 
 
-def served(toy, *, at_once=False, rounds=8):
+def served(toy, rounds=8):
     """A model that gets the first design, and then only what it wants. Also how often it asked."""
-    levels = (first_night if at_once else first_design)(Axes(toy.tariff), np.random.default_rng(0))
+    levels = first_design(Axes(toy.tariff), np.random.default_rng(0))
     model, requests = create("auto", toy.tariff, {}, 0, "cpu"), 0
     while rounds and len(levels) > len(model.trained):
         model.fit(levels, priced(toy, levels))
         while len(
-            more := without(model.wanted(levels, priced(toy, levels), 5_000, at_once=at_once, is_stalled=False), levels)
+            more := without(model.wanted(levels, priced(toy, levels), 5_000, at_once=False, is_stalled=False), levels)
         ):
             levels, requests = np.vstack([levels, more]), requests + 1
         rounds -= 1
@@ -132,9 +133,10 @@ def test_a_hand_set_book_is_asked_for_and_comes_back_whole(name):
     assert [phrase for phrase in [*phrases, "memorised"] if phrase not in explanation] == []
 
 
-def test_a_batch_calculator_gives_a_banded_book_in_few_nights():
-    model, nights = served(toy := book(**SHELLS["bands, and a fee inside the modal factor"][0]), at_once=True)
-    assert (misses(toy, model), nights <= 3) == (0, True)
+def test_a_batch_run_certifies_a_book():
+    toy = book(**SHELLS["bands, and a fee inside the modal factor"][0]).as_batch()
+    nights, status = nights_until(lambda: gpmigrate.migrate(budget=10_000), toy.truth)
+    assert (status.certified, nights <= 6) == (True, True), nights
 
 
 def test_an_instalment_in_whole_units_follows_the_yearly_premium():

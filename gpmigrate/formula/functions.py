@@ -69,3 +69,30 @@ class Rounding(Node):
 
     def compute(self, of: Values) -> Any:
         return rounded(of[self.number], self.step)
+
+
+def in_steps(number: Any, step: float) -> Any:
+    """Programs multiply by 100 for cents, which float64 holds exactly, and 0.01 it does not."""
+    return number * round(1 / step) if step < 1 else number / step
+
+
+def of_steps(count: Any, step: float) -> Any:
+    return count / round(1 / step) if step < 1 else count * step
+
+
+def to_nearest(number: Any, step: float, hair: float, to_even: bool) -> Any:
+    steps = in_steps(number, step)
+    whole = np.floor(steps + (0.5 + hair))
+    if to_even:
+        whole = whole - (whole - steps >= 0.5 - hair) * (whole - 2 * np.floor(whole / 2))
+    return of_steps(whole, step)
+
+
+class TieRounding(Rounding):
+    """As a calculator rounds inside: a number within a `hair` of a half goes up, or else to the even step."""
+
+    hair: float
+    to_even: bool
+
+    def compute(self, of: Values) -> Any:
+        return to_nearest(of[self.number], self.step, self.hair, self.to_even)

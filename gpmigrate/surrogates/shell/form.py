@@ -13,6 +13,7 @@ import numpy as np
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Node, as_node
+from gpmigrate.formula.functions import TieRounding, in_steps, of_steps, to_nearest
 from gpmigrate.formula.inputs import Input
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.keys import Key, Keys, columns_of, entries, look_up, size_of
@@ -107,14 +108,11 @@ class Round(NamedTuple):
         """A number within a `hair` of a tie counts as that tie, as it would be in decimal arithmetic."""
         if not self.step:
             return number
-        steps = number * round(1 / self.step) if self.step < 1 else number / self.step
         if self.way in (Way.DOWN, Way.UP):
-            whole = np.floor(steps + hair) if self.way == Way.DOWN else -np.floor(hair - steps)
-        else:
-            whole = np.floor(steps + (0.5 + hair))
-        if self.way == Way.EVEN:
-            whole = whole - (whole - steps >= 0.5 - hair) * (whole - 2 * np.floor(whole / 2))
-        return whole / round(1 / self.step) if self.step < 1 else whole * self.step
+            steps = in_steps(number, self.step)
+            return of_steps(np.floor(steps + hair) if self.way == Way.DOWN else -np.floor(hair - steps), self.step)
+        rounding = TieRounding if isinstance(number, Node) else to_nearest
+        return rounding(number, self.step, hair, self.way == Way.EVEN)
 
 
 class Order(StrEnum):
