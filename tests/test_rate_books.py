@@ -205,6 +205,13 @@ def test_the_shell_of_rounded_rates_shows_in_answers_that_share_no_cell(step, is
     assert figures == (pytest.approx([5e-5, 24, 0.0875, 0.26, 1]) if is_rounded else None)
 
 
+def test_a_mode_may_have_rates_of_its_own_besides_its_factor():
+    toy = book("y = r(r(1000 * endowment * (1.1 - m / 9), 0.01) * S / 1000 * m, 0.01)", CELLS + MODE + COVER)
+    levels, truth = drawn(toy, 200)
+    shell = voted_shell(Quotes(toy.tariff.domain, 3, levels, truth[:, 0]), toy.tariff.outputs["premium"])
+    assert (sorted(key.column for key in shell.cells), shell.step, shell.slack) == ([0, 1, 2], 1e-5, 0)
+
+
 @pytest.mark.parametrize(("step", "factor"), [(1e-5, 1.0), (5e-5, 1.0), (1e-5, 0.0875), (1e-12, 1.0)])
 def test_the_step_of_rates_is_found_if_they_have_one(step, factor):
     rng = np.random.default_rng(0)

@@ -91,7 +91,8 @@ class Book:
             searched, shell = count, self._searched(quotes.take(slice(count)), first)
             if shell:
                 table = RateTable(shell, quotes, self._spec)
-        if not table and is_open and (shell := voted_shell(quotes, self._spec)):
+        is_voted_on = not (table and table.shell.step) and (is_open or searched > progress.searched)
+        if is_voted_on and (shell := voted_shell(quotes, self._spec)):
             table = RateTable(shell, quotes, self._spec)
         if table and table.counts @ table.is_torn > c.MOST_TORN * table.counts @ (table.counts > 1):
             table = None

@@ -7,7 +7,7 @@ import numpy as np
 from gpmigrate.arrays import Floats
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.form import Role, Shell, Term
-from gpmigrate.surrogates.shell.keys import Key
+from gpmigrate.surrogates.shell.keys import Key, grouped
 from gpmigrate.surrogates.shell.lattice import lattice_of, usual_factors
 from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.roundings import Roundings
@@ -54,8 +54,12 @@ def voted_shell(quotes: Quotes, spec: Output) -> Shell | None:
         is_hit = np.abs(rates - step * np.rint(rates / step)) <= reach
         if is_hit.mean() >= 1 - c.OFF_LATTICE and (lattice := lattice_of(rates, reach / 2)) and lattice.factor == 1:
             sure = np.flatnonzero(is_hit & (reach < c.SURE * lattice.step))[: c.MOST_ROWS]
+            steps = np.rint(rates[sure] / lattice.step)
+            cell = grouped(cells, quotes.levels[sure])
+            if len(np.unique(np.column_stack([cell, steps]), axis=0)) > len(np.unique(cell)):
+                cells = tuple(map(Key, quotes.others))  # each mode has rates of its own besides its factor
             shell = Shell(quotes.amount, cells, tuple(terms), noise, step=lattice.step)
-            return Roundings(quotes.take(sure), np.rint(rates[sure] / shell.step) * shell.step, spec).best([shell])
+            return Roundings(quotes.take(sure), steps * shell.step, spec).best([shell])
     return None
 
 
