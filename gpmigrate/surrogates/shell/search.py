@@ -50,9 +50,19 @@ class Search:
                 now = self._shifted(now, column) or self._without_input(now, column) or now
             if now.data.cells == before:
                 break
+        now = self._with_one_table(now)
         # A rounding up or down acts as a small fee, which the noise's bound has left room for.
         fees = [Term(role).at_zero(self._domain) for role in (Role.INNER, Role.OUTER)]
         return self._simplified(self._grown(now, fees) or now)
+
+    def _with_one_table(self, now: Solution) -> Solution:
+        """A term with an entry for every cell may only be more of the rate table."""
+        for term in now.terms:
+            if now.data.cells and set(now.data.cells) < set(term.keys):
+                trial = self._solve(term.keys, [other for other in now.terms if other is not term])
+                if trial and trial.is_exact:
+                    return trial
+        return now
 
     def _solve(self, cells: Keys, terms: Sequence[Term]) -> Solution | None:
         data = Repeats(self._quotes, cells, self._noise)
