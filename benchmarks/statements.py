@@ -17,7 +17,7 @@ class Checker:
     def __init__(self, tariff, run):
         self.tariff, self.domain, self.asked = tariff, run.tariff.domain, run.ledger.learned().levels
         self.roles = {name: role for role, name in tariff.names.items()}
-        self.levels = domain.sample(2_000, np.random.default_rng(0))
+        self.levels = self.domain.sample(2_000, np.random.default_rng(0))
 
     def false_statements(self, explanation):
         """One of a kind that cannot be checked counts as false."""
