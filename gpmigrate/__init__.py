@@ -9,29 +9,26 @@ from typing import TYPE_CHECKING, Any
 from gpmigrate.errors import BudgetError, CalculatorError, GpmigrateError, InputError, WaitingError
 
 if TYPE_CHECKING:
-    from gpmigrate.api.auditing import report, verify
-    from gpmigrate.api.benchmarking import benchmark, models
-    from gpmigrate.api.checking import certify
-    from gpmigrate.api.comparing import compare
-    from gpmigrate.api.declaring import unchanged, withdraw
-    from gpmigrate.api.exchanging import ask, tell
-    from gpmigrate.api.exporting import export
-    from gpmigrate.api.serving import Model, explain, load, predict, predict_file
-    from gpmigrate.api.starting import fit, init, migrate, refine
-    from gpmigrate.api.state import Status, status
+    from gpmigrate.api.ask import ask
+    from gpmigrate.api.benchmark import benchmark
+    from gpmigrate.api.certify import certify
+    from gpmigrate.api.compare import compare
+    from gpmigrate.api.explain import explain
+    from gpmigrate.api.export import export
+    from gpmigrate.api.fit import fit
+    from gpmigrate.api.init import init
+    from gpmigrate.api.migrate import migrate
+    from gpmigrate.api.models import models
+    from gpmigrate.api.predict import Model, load, predict, predict_file
+    from gpmigrate.api.refine import refine
+    from gpmigrate.api.report import report
+    from gpmigrate.api.status import Status, status
+    from gpmigrate.api.tell import tell
+    from gpmigrate.api.unchanged import unchanged
+    from gpmigrate.api.verify import verify
+    from gpmigrate.api.withdraw import withdraw
 
-_HOMES = {
-    "auditing": ("report", "verify"),
-    "checking": ("certify",),
-    "benchmarking": ("benchmark", "models"),
-    "comparing": ("compare",),
-    "declaring": ("unchanged", "withdraw"),
-    "exchanging": ("ask", "tell"),
-    "exporting": ("export",),
-    "serving": ("Model", "explain", "load", "predict", "predict_file"),
-    "starting": ("fit", "init", "migrate", "refine"),
-    "state": ("Status", "status"),
-}
+_HOMES = {"Model": "predict", "load": "predict", "predict_file": "predict", "Status": "status"}  # else its own name
 
 __all__ = [
     "BudgetError", "CalculatorError", "GpmigrateError", "InputError", "Model", "Status", "WaitingError",
@@ -41,9 +38,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"gpmigrate.api.{module}"), name)
+    if name in __all__:
+        return getattr(import_module(f"gpmigrate.api.{_HOMES.get(name, name)}"), name)
     raise AttributeError(f"module 'gpmigrate' has no attribute '{name}'")
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpmigrate.arrays import among, distinct, without
-from gpmigrate.certification.errors import Tally
+from gpmigrate.certification.tally import Tally
 from gpmigrate.tariff import Domain, Input, Output, load_tariff
 from gpmigrate.tariff.expressions import Expression
 

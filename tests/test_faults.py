@@ -37,7 +37,7 @@ def test_killed_at_twenty_random_moments_it_resumes_within_budget_and_certifies(
     toy, rng = Toy(".", **slow(SAVINGS, 0.002)), np.random.default_rng(0)
     context = multiprocessing.get_context("forkserver")  # so that a start does not wait for torch
     context.set_forkserver_preload(
-        ["gpmigrate.learning.loop", "gpmigrate.surrogates.auto.model", "gpmigrate.api.checking"]
+        ["gpmigrate.learning.loop", "gpmigrate.surrogates.auto.model", "gpmigrate.api.certify"]
     )
     steps = [(gpmigrate.fit, (), 6, 0.25), (gpmigrate.refine, (1_200,), 7, 0.8), (gpmigrate.certify, (), 7, 1.2)]
     for verb, arguments, kills, longest in steps:

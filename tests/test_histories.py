@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import gpmigrate
-from gpmigrate.api.state import standing
+from gpmigrate.api.status import standing
 
 RUN = Path("gpmigrate-run")
 ODD = (33, 10, 777)  # the one policy with a surcharge, which no sample is likely to meet

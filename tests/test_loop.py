@@ -7,7 +7,7 @@ from filelock import FileLock
 from toys import ANNUITY, SAVINGS, Toy, worst_excess
 
 import gpmigrate
-from gpmigrate.api.starting import ACQUISITIONS
+from gpmigrate.api.refine import ACQUISITIONS
 from gpmigrate.run import Run
 from gpmigrate.tariff import load_tariff
 from gpmigrate.tariff.regions import weak_region

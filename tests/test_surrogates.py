@@ -16,7 +16,7 @@ from botorch.acquisition.objective import ScalarizedPosteriorTransform
 from toys import ANNUITY, SAVINGS, Toy
 
 import gpmigrate
-from gpmigrate.api.starting import ACQUISITIONS
+from gpmigrate.api.refine import ACQUISITIONS
 from gpmigrate.arrays import spread_evenly
 from gpmigrate.run import Run
 from gpmigrate.surrogates.exact import ExactGP

@@ -1,3 +1,3 @@
-"""The verbs. Each checks its arguments before it loads torch, so that a mistake is answered at once."""
+"""The verbs, a file for each. They check their arguments before torch loads, so that a mistake is answered at once."""
 
 ASKING = "gpmigrate.calculators.kinds"  # what a worker needs to ask a calculator

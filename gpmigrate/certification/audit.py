@@ -8,11 +8,11 @@ from gpmigrate.arrays import among, distinct
 from gpmigrate.calculators.base import agree
 from gpmigrate.certification.bounds import HUNT, draws_of
 from gpmigrate.certification.domain import draw_of
-from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import read_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate
 from gpmigrate.certification.standing import Judged
 from gpmigrate.certification.subject import Subject
+from gpmigrate.certification.tally import Tally
 from gpmigrate.run import Run
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints, distinct
 from gpmigrate.calculators.runner import Runner
 from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, RISK, SHARE, draws_of, risk_of
-from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, write_evidence
 from gpmigrate.certification.records import Attempt, Attempts, Certificate, Sample, Scope
 from gpmigrate.certification.standing import Judge
 from gpmigrate.certification.subject import Subject, new_of
+from gpmigrate.certification.tally import Tally
 from gpmigrate.errors import BudgetError
 from gpmigrate.run import Run
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from gpmigrate.arrays import Floats, distinct
 from gpmigrate.calculators.runner import Runner
-from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, evidence_path, evidence_table, has_evidence
 from gpmigrate.certification.records import Attempts, Certificate, Portfolio
 from gpmigrate.certification.standing import Judge
 from gpmigrate.certification.subject import Subject, new_of
+from gpmigrate.certification.tally import Tally
 from gpmigrate.errors import BudgetError, InputError
 from gpmigrate.files.policies import Batch, Policies
 from gpmigrate.files.writing import beside, table_writer, with_gaps

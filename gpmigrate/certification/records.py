@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.bounds import SHARE
-from gpmigrate.certification.errors import OutputErrors, Tally
 from gpmigrate.certification.subject import Subject, new_of
+from gpmigrate.certification.tally import OutputErrors, Tally
 from gpmigrate.errors import InputError
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256

@@ -8,18 +8,22 @@ import signal
 import sys
 import traceback
 from concurrent.futures import BrokenExecutor
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from gpmigrate.cli import benchmarking, comparing, exporting, learning, using
 from gpmigrate.cli.terminal import say, warn
 from gpmigrate.errors import GpmigrateError, InputError, WaitingError, is_out_of_memory
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _group in (learning, using, exporting, comparing, benchmarking):
-    app.add_typer(_group.commands)
+VERBS = (  # in the order of the help; each has a file of its name here and in `api`
+    "init", "fit", "refine", "certify", "migrate", "ask", "tell", "unchanged", "withdraw",
+    "predict", "status", "explain", "report", "verify", "export", "compare", "models", "benchmark",
+)  # fmt: skip
+for _verb in VERBS:
+    app.command()(getattr(import_module(f"gpmigrate.cli.{_verb}"), _verb))
 
 
 def _show_version(wanted: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpmigrate.api.state import Standing, Status
+    from gpmigrate.api.status import Standing, Status
     from gpmigrate.certification.comparisons import ComparisonStanding, Difference
     from gpmigrate.certification.records import Certificate
     from gpmigrate.learning.progress import Progress

@@ -6,12 +6,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gpmigrate.certification.errors import Tally
 from gpmigrate.certification.evidence import Evidence, read_evidence
 from gpmigrate.certification.exports import exports_of
 from gpmigrate.certification.moved import unmoved
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import Judge
+from gpmigrate.certification.tally import Tally
 from gpmigrate.errors import InputError
 from gpmigrate.formula.explanation import Explanation
 from gpmigrate.pages import write_page

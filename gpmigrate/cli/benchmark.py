@@ -1,9 +1,9 @@
-"""The commands that list and compare the models."""
+"""`gpmigrate benchmark`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import gpmigrate
 from gpmigrate.cli import options as o
@@ -11,26 +11,7 @@ from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
 from gpmigrate.places import DEFAULT_BENCHMARK
 
-commands = Typer()
 
-
-@commands.command()
-def models(
-    name: Annotated[str | None, Argument(metavar="[MODEL]", help="Show this model's hyperparameters.")] = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """List the models, and when to use each."""
-    listed, lines = gpmigrate.models(name), []
-    for model in listed:
-        install = "" if model["installed"] else f' Needs: pip install ".[{model["extra"]}]"'
-        lines.append(f"{model['name']:<9} {model['advice']}{install}")
-        lines += (
-            f"  --hp {key}={value}" for key, value in model.get("hyperparameters", {}).items() if value is not None
-        )
-    o.finish(as_json, {"models": listed}, lines)
-
-
-@commands.command()
 def benchmark(
     dataset: Annotated[
         str | None,

@@ -1,4 +1,4 @@
-"""The verbs that use a fitted model. They need neither the ledger nor the calculator."""
+"""Uses a fitted model. It needs neither the ledger nor the calculator."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -131,8 +131,3 @@ def predict_file(
 ) -> Written:
     """See `Model.predict_file`."""
     return load(run, device=device).predict_file(policies, out, **options)
-
-
-def explain(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Explanation:
-    """For each output, what the model has learned about it; and the tariff's basis and formulas, written out."""
-    return load(run, device=device).explain()

@@ -1,4 +1,4 @@
-"""The verb that hands the model to another system. It loads no calculator."""
+"""Hands the model to another system. It loads no calculator."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,8 +17,8 @@ def export(out: str | Path, *, run: str | Path = DEFAULT_RUN, device: str = "aut
     """Write the model as .py, .xlsx, .onnx or a folder of tables, once that has been checked against the evidence."""
     folder, path = Run(Path(run)), Path(out)
 
-    from gpmigrate.exporting.checking import export_checked
     from gpmigrate.exporting.forms import FORMS
+    from gpmigrate.exporting.trial import export_checked
 
     if not (form := FORMS.get(path.suffix.lower())):
         raise InputError(

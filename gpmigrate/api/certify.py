@@ -1,12 +1,13 @@
-"""The verb that measures a frozen model against the truth."""
+"""Measures a frozen model against the truth."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpmigrate.api import ASKING
-from gpmigrate.api.starting import check_budget, warm_up_calculator
-from gpmigrate.certification.bounds import LEAST_SHARE, SHARE
+from gpmigrate.api.arguments import check_budget, check_share
+from gpmigrate.api.fit import warm_up_calculator
+from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import about_the_domain, judge_of
 from gpmigrate.errors import InputError
@@ -82,13 +83,6 @@ def certify(
         )
         loop.certifier().judge().uphold()
         return certificate
-
-
-def check_share(share: float | None, portfolio: object) -> None:
-    if share is not None and portfolio is not None:
-        raise InputError("--share is for a sample of the domain, and a portfolio is checked whole. Leave one out.")
-    if share is not None and not (isinstance(share, float) and LEAST_SHARE <= share <= SHARE):
-        raise InputError(f"The share {share} cannot be used. Give one from {LEAST_SHARE:f} to {SHARE}.")
 
 
 def _exhaustive(run: Run) -> Certificate | None:

@@ -1,4 +1,4 @@
-"""The verbs that hand a run over. They load no calculator, and run nothing that the folder holds."""
+"""Checks a run that was handed over. It loads no calculator, and runs nothing that the folder holds."""
 
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,7 @@ from gpmigrate.certification.standing import Judge, about_the_domain, judge_of_n
 from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
-from gpmigrate.run.folder import check_outside_runs
 from gpmigrate.run.seal import SEAL
-from gpmigrate.storage import check_destination
 
 
 class Verification(BaseModel):
@@ -59,18 +57,3 @@ def verify(run: str | Path = DEFAULT_RUN, *, device: str = "auto") -> Verificati
         faults.append(str(error))
     is_certified = not (faults or is_lost) and any(found["state"] == "certified" for found in checked)
     return Verification(verified=not faults, certified=is_certified, faults=faults, certificates=checked)
-
-
-def report(
-    out: str | Path, *, run: str | Path = DEFAULT_RUN, axes: tuple[str, ...] | list[str] = (), device: str = "auto"
-) -> Path:
-    """Write one offline page for an auditor. `axes` names the two inputs of its maps."""
-    folder = Run(Path(run))
-    check_destination(Path(out), (".html", ".htm"))
-    check_outside_runs(Path(out))
-
-    from gpmigrate.api.state import status
-    from gpmigrate.reporting.page import write_report
-
-    write_report(folder, Path(out), status(run).model_dump(), verify(run, device=device).faults, list(axes), device)
-    return Path(out)

@@ -1,9 +1,9 @@
-"""The command that tests a new calculator against the old one."""
+"""`gpmigrate compare`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import gpmigrate
 from gpmigrate.cli import options as o
@@ -11,12 +11,9 @@ from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
 from gpmigrate.places import DEFAULT_RUN
 
-commands = Typer()
-
 _NEW = "FILE.py:FUNCTION, a workbook, a file of results, a .toml file, or a program with its arguments after --."
 
 
-@commands.command()
 def compare(
     new: Annotated[list[str], Argument(metavar="NEW", help=_NEW)],
     portfolio: o.Portfolio = None,

@@ -1,4 +1,4 @@
-"""The verb that tests a new calculator against the old one."""
+"""Tests a new calculator against the old one."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpmigrate.api import ASKING
-from gpmigrate.api.checking import check_share, read_portfolio
-from gpmigrate.api.starting import check_budget, check_count
+from gpmigrate.api.arguments import check_budget, check_count, check_share
+from gpmigrate.api.certify import read_portfolio
 from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.comparisons import ComparisonStanding, standing_of
 from gpmigrate.certification.records import Attempts

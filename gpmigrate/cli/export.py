@@ -1,9 +1,9 @@
-"""The command that hands the model to another system."""
+"""`gpmigrate export`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import gpmigrate
 from gpmigrate.cli import options as o
@@ -11,10 +11,7 @@ from gpmigrate.cli import words
 from gpmigrate.cli.terminal import warn
 from gpmigrate.places import DEFAULT_RUN
 
-commands = Typer()
 
-
-@commands.command()
 def export(
     out: Annotated[Path, Option(metavar="FILE", help="A .py, .xlsx or .onnx file, or a folder without an ending.")],
     run: o.RunOption = DEFAULT_RUN,
@@ -22,7 +19,7 @@ def export(
     as_json: o.AsJson = False,
 ) -> None:
     """Write the tariff as a Python module, a workbook, tables or ONNX, checked against the evidence."""
-    from gpmigrate.api.state import standing
+    from gpmigrate.api.status import standing
 
     made, status = gpmigrate.export(out, run=run, device=device), standing(run)
     if not made.recorded:

@@ -1,4 +1,4 @@
-"""Where a run stands, and what to do next."""
+"""Says where a run stands, and what to do next."""
 
 from pathlib import Path
 from typing import Any, Literal

@@ -1,13 +1,13 @@
-"""The verbs by which a user vouches for something. Each takes a reason, which certificates and the report show."""
+"""Records that an edit to the calculator has changed no answer."""
 
 from pathlib import Path
 
 import numpy as np
 
 from gpmigrate.api import ASKING
-from gpmigrate.api.state import Status, status
+from gpmigrate.api.arguments import checked_reason
+from gpmigrate.api.status import Status, status
 from gpmigrate.calculators.base import agree
-from gpmigrate.certification.records import Attempts
 from gpmigrate.errors import CalculatorError, InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
@@ -15,12 +15,6 @@ from gpmigrate.run.rechecks import describe_change
 from gpmigrate.workers import open_workers
 
 _COMPARED = 20
-
-
-def checked_reason(reason: str) -> str:
-    if not isinstance(reason, str) or not (text := reason.strip().rstrip(".")):
-        raise InputError("The reason is empty. Give one that an auditor can follow.")
-    return text
 
 
 def unchanged(reason: str, *, run: str | Path = DEFAULT_RUN) -> Status:
@@ -58,21 +52,3 @@ def _earlier_lineage(run: Run) -> int:
     if not lineages:
         raise InputError("The run holds no answers of an earlier calculator, so there is nothing to declare.")
     return max(lineages, key=lineages.__getitem__)
-
-
-def withdraw(certificate: int, reason: str, *, run: str | Path = DEFAULT_RUN) -> Status:
-    """Declare that the values of the portfolio with this certificate's number were wrong. It stays on record."""
-    reason, folder = checked_reason(reason), Run(Path(run))
-    with Run.lock(folder.path):
-        attempts = Attempts(folder)
-        own = {a.number: a for a in attempts.all if a.has_certificate and attempts.certificate(a).has_own_values}
-        if certificate not in own:
-            raise InputError(
-                f"Certificate {certificate} is not about a portfolio with its own values. `gpmigrate status"
-                f"{folder.option}` lists the portfolios with their numbers."
-            )
-        for attempt in own.values():
-            if attempt.portfolio == own[certificate].portfolio:
-                attempt.withdrawn = reason
-        attempts.save()
-    return status(run)

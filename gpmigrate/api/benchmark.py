@@ -1,4 +1,4 @@
-"""The verbs that list and compare the models."""
+"""Compares the models."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpmigrate.api.starting import check_count
-from gpmigrate.errors import InputError, has_extra, suggest
+from gpmigrate.api.arguments import check_count
+from gpmigrate.errors import InputError, suggest
 from gpmigrate.learning.progress import Listener, Progress, unheard
 from gpmigrate.places import DEFAULT_BENCHMARK
 from gpmigrate.surrogates.registry import MODELS, check_name, model_type, resolve_device, settings_of
@@ -23,23 +23,6 @@ if TYPE_CHECKING:
 _POLICIES, _LOOP_POLICIES, _MOST_POLICIES = 1_000, 5_000, 10_000_000
 _FOLDS, _QUICK_FOLDS = 5, 2
 _SECONDS = 600.0
-
-
-def models(name: str | None = None) -> list[dict[str, Any]]:
-    """Every model, and when to use it. Given a name, that model with its hyperparameters' defaults."""
-    listed: dict[str, dict[str, Any]] = {
-        key: {
-            "name": key,
-            "advice": entry.advice,
-            "extra": entry.extra,
-            "installed": not entry.extra or has_extra(entry.extra),
-        }
-        for key, entry in MODELS.items()
-    }
-    if name is None:
-        return list(listed.values())
-    defaults = settings_of(name, {}).model_dump()
-    return [listed[name] | {"hyperparameters": defaults}]
 
 
 def benchmark(

@@ -1,0 +1,27 @@
+"""Checks of the arguments that several verbs share."""
+
+from gpmigrate.certification.bounds import LEAST_SHARE, SHARE
+from gpmigrate.errors import InputError
+
+
+def check_share(share: float | None, portfolio: object) -> None:
+    if share is not None and portfolio is not None:
+        raise InputError("--share is for a sample of the domain, and a portfolio is checked whole. Leave one out.")
+    if share is not None and not (isinstance(share, float) and LEAST_SHARE <= share <= SHARE):
+        raise InputError(f"The share {share} cannot be used. Give one from {LEAST_SHARE:f} to {SHARE}.")
+
+
+def checked_reason(reason: str) -> str:
+    if not isinstance(reason, str) or not (text := reason.strip().rstrip(".")):
+        raise InputError("The reason is empty. Give one that an auditor can follow.")
+    return text
+
+
+def check_budget(budget: int | None) -> None:
+    if budget is not None and (budget < 0 or not isinstance(budget, int)):
+        raise InputError(f"The budget {budget} cannot be used. Give a whole number of calculator calls.")
+
+
+def check_count(name: str, value: int, least: int = 0) -> None:
+    if not isinstance(value, int) or not least <= value < 2**63:
+        raise InputError(f"The {name} {value} cannot be used. Give a whole number from {least} upwards.")

@@ -1,0 +1,66 @@
+"""`gpmigrate certify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import gpmigrate
+from gpmigrate.cli import options as o
+from gpmigrate.cli import words
+from gpmigrate.cli.terminal import live_progress, warn
+from gpmigrate.places import DEFAULT_RUN
+
+
+def certify(
+    portfolio: o.Portfolio = None,
+    budget: o.NewCalls = None,
+    share: o.Share = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out", "--reconciliation", metavar="FILE", help="The portfolio's reconciliation. Default: in this folder."
+        ),
+    ] = None,
+    decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    run: o.RunOption = DEFAULT_RUN,
+    device: o.Device = "auto",
+    workers: o.WorkerCount = None,
+    scheduler: o.Scheduler = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure the frozen model against the truth, and write a certificate."""
+    if portfolio and not out:
+        stem = f"{portfolio.stem}-{sheet}" if sheet else portfolio.stem
+        out = Path(f"{stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
+    with live_progress() as listener:
+        certificate = gpmigrate.certify(
+            portfolio,
+            budget=budget,
+            share=share,
+            out=out,
+            decimal=decimal,
+            sheet=sheet,
+            encoding=encoding,
+            run=run,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=listener,
+        )
+    status = gpmigrate.status(run)
+    warn(*status.notices)
+    lines = [*words.certificate(certificate, run), *[f"Reconciliation: {out}"] * bool(out), words.calls(status.calls)]
+    if portfolio and status.certificate and status.reason:
+        lines.append(f"The certificate about the domain does not stand. {status.reason}")
+    lines += words.portfolios(status, but=certificate.file)
+    if not certificate.certified and not portfolio:
+        lines.append(f"Next: {status.next_step}")
+    o.finish(
+        as_json,
+        certificate.model_dump() | ({"reconciliation": str(out)} if out else {}),
+        lines,
+        success=certificate.certified,
+    )
