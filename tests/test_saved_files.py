@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 
 import gpmigrate
 from gpmigrate.files.cells import Converter
-from gpmigrate.files.dates import number_of, years_between
+from gpmigrate.files.dates import number_of
+from gpmigrate.files.periods import count
 from gpmigrate.files.policies import Policies
 from gpmigrate.tariff import load_tariff, parse_tariff
+from gpmigrate.tariff.columns import Period
 
 KLV = load_tariff("klv")
 HEADER = ["sex", "age", "term", "premium_term", "elapsed", "frequency", "sum_insured"]
@@ -150,7 +152,10 @@ def test_the_nearest_birthday_changes_after_six_months():
 @given(st.dates(date(1900, 1, 1), date(1999, 12, 31)), st.dates(date(2000, 1, 1), date(2100, 1, 1)))
 def test_the_age_is_the_number_of_birthdays_so_far(born, today):
     birthdays = sum((year, born.month, born.day) <= today.timetuple()[:3] for year in range(born.year + 1, 2101))
-    assert years_between(np.array([number_of(born)]), np.array([number_of(today)]), "last") == birthdays
+    assert (
+        count(np.array([number_of(born)]), np.array([number_of(today)]), Period.model_validate({"from": "born"}))
+        == birthdays
+    )
 
 
 def test_a_row_with_too_few_or_too_many_cells_is_refused_in_its_place():

@@ -1,5 +1,6 @@
 """Reads a table that a calculator has produced. Where an output is no number, it has rejected the policy."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from gpmigrate.errors import InputError
 from gpmigrate.files.cells import Converter, Fault
 from gpmigrate.files.labelled import MAX_ROWS
 from gpmigrate.files.marks import MixedMarksError
-from gpmigrate.files.policies import Policies, place_of
+from gpmigrate.files.policies import Policies
 from gpmigrate.files.reading import Source, Table
 from gpmigrate.tariff import Tariff
 
@@ -27,7 +28,7 @@ class OutputReader:
         """The levels of whatever inputs it repeats, and -1 for the others; and the outputs."""
         specs, domain = self._tariff.outputs, self._tariff.domain
         table = Table(path, [*specs, *(spec.column for spec in specs.values() if spec.column)])
-        places = {name: place_of(table, name, spec.column) for name, spec in specs.items()}
+        places = {name: table.place_of(name, spec.column) for name, spec in specs.items()}
         if missing := [name for name, place in places.items() if place is None]:
             raise InputError(f"it has no column {missing[0]}; it has {', '.join(table.columns[:30])}")
         cells = pa.concat_tables(table)
@@ -38,7 +39,7 @@ class OutputReader:
             )
         levels = np.full((len(cells), len(domain.names)), -1)
         for i, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
-            if (place := place_of(table, name, spec.column)) is not None:
+            if (place := table.place_of(name, spec.column)) is not None:
                 levels[:, i] = Converter(spec)(cells[place]).values
         outputs = np.column_stack([self._numbers(name, cells[place]) for name, place in places.items()])
         outputs[sorted(table.ragged)] = np.nan
@@ -64,8 +65,8 @@ class Told(NamedTuple):
     account: str
 
 
-def read_told(source: Source, tariff: Tariff, decimal: str | None) -> Told:
-    policies = Policies(source, tariff, decimal, with_outputs=True, told=True)
+def read_told(source: Source, tariff: Tariff, decimal: str | None, *, valuation_date: date | None = None) -> Told:
+    policies = Policies(source, tariff, decimal, with_outputs=True, told=True, valuation_date=valuation_date)
     policies.require(list(tariff.outputs))
     parts = []
     for batch in policies:

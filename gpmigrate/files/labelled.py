@@ -1,5 +1,6 @@
 """Policies with their true outputs, to learn from."""
 
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +23,11 @@ class Labelled(NamedTuple):
     account: str = ""
 
 
-def read_labelled(source: Source, tariff: Tariff, decimal: str | None) -> Labelled:
+def read_labelled(
+    source: Source, tariff: Tariff, decimal: str | None, *, valuation_date: date | None = None
+) -> Labelled:
     """Each policy once. Two rows that give one policy different outputs mean that an input is missing."""
-    policies = Policies(source, tariff, decimal, with_outputs=True)
+    policies = Policies(source, tariff, decimal, with_outputs=True, valuation_date=valuation_date)
     policies.require(list(tariff.outputs))
     name, parts = policies.table.name, []
     for batch in policies:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from datetime import date
 from difflib import SequenceMatcher
 from threading import Lock
 from typing import NamedTuple
@@ -14,12 +15,12 @@ import pyarrow as pa
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.errors import InputError
 from gpmigrate.files.cells import Converted, Converter, Fault, explain_fault
-from gpmigrate.files.dates import DateReader, number_of, years_between
-from gpmigrate.files.header import plain
+from gpmigrate.files.dates import DateReader
 from gpmigrate.files.marks import MixedMarksError
+from gpmigrate.files.periods import Periods, date_columns
 from gpmigrate.files.reading import Source, Table
 from gpmigrate.tariff import Input, Output, Tariff
-from gpmigrate.tariff.columns import Years, fold
+from gpmigrate.tariff.columns import VALUATION_DATE, fold
 
 # With one of these words, a heading such as premium_term names something else than the output.
 _NO_AMOUNT = {"predicted", "std", "error", "tolerance", "term", "period", "frequency", "mode", "date", "status", "type"}
@@ -43,12 +44,7 @@ class Batch(NamedTuple):
 
 
 def place_of(table: Table, name: str, column: str | None = None) -> int | None:
-    names = fold(name), fold(column or name)
-    found = [i for i, heading in enumerate(table.columns) if fold(heading) in names]
-    found = found or [i for i, heading in enumerate(table.columns) if plain(heading) in names]
-    if len(found) > 1:
-        raise InputError(f"{table.name} has {len(found)} columns for {name}. Remove or rename all but one.")
-    return found[0] if found else None
+    return table.place_of(name, column)
 
 
 def _resembles(heading: str, name: str) -> bool:
@@ -57,10 +53,6 @@ def _resembles(heading: str, name: str) -> bool:
     if not own or _NO_AMOUNT & (set(words) - set(own)):
         return False
     return set(own) <= set(words) or SequenceMatcher(None, "".join(words), "".join(own)).ratio() >= 0.85
-
-
-def _date_columns(years: Years) -> list[str]:
-    return [years.start, years.end] if isinstance(years.end, str) else [years.start]
 
 
 class Policies:
@@ -74,26 +66,21 @@ class Policies:
         *,
         with_outputs: bool,
         told: bool = False,
+        valuation_date: date | None = None,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark '{decimal}' is unknown. Use --decimal . or --decimal ,")
         self._tariff, self.decimal, self._is_told = tariff, decimal, told
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
         specs: dict[str, Input | Output] = {**inputs, **(tariff.outputs if with_outputs else {})}
-        dates = [name for spec in inputs.values() if spec.years for name in _date_columns(spec.years)]
+        dates = [name for spec in inputs.values() if spec.period for name in date_columns(spec.period)]
         self.table = Table(source, [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)])
-        places = {name: place_of(self.table, name, spec.column) for name, spec in specs.items()}
+        places = {name: self.table.place_of(name, spec.column) for name, spec in specs.items()}
         self._specs = specs
         self._places = {name: place for name, place in places.items() if place is not None}
-        self._derived: dict[str, Years] = {}
-        self._dates: dict[str, int] = {}
-        for name, spec in inputs.items():
-            if spec.years and name not in self._places:
-                found = {column: place_of(self.table, column) for column in _date_columns(spec.years)}
-                if None not in found.values():
-                    self._derived[name] = spec.years
-                    self._dates |= {column: place or 0 for column, place in found.items()}
-        self.require([name for name in inputs if name not in self._derived])
+        self._periods = Periods(inputs, self.table, self._places, valuation_date)
+        self._read_dates = DateReader(self.table.epoch)
+        self.require([name for name in inputs if name not in self._periods.ends])
         self.missing_outputs = [name for name in tariff.outputs if name not in self._places]
         for name in self.missing_outputs if with_outputs else ():
             self._refuse_lookalike(name)
@@ -105,12 +92,18 @@ class Policies:
     def identity(self) -> str:
         """The file's hash, and the choices that decide which policies are read from it."""
         sheet = self.table.sheet
-        choices = [self.decimal, sheet and sheet.others and f"sheet={sheet.name}"]
+        choices = [self.decimal, sheet and sheet.others and f"sheet={sheet.name}", self._periods.identity]
         return " ".join([self.table.sha256(), *(choice for choice in choices if isinstance(choice, str))])
+
+    @property
+    def valuation_date(self) -> date | None:
+        """The one that was given, or else the only one that the tariff file or the rows read so far count to."""
+        return self._periods.valuation_date
 
     def account(self) -> str:
         """What has been read so far, and what else the file holds."""
-        return self.table.account(self.rows_read)
+        serials = " Numbers in its date columns were read as Excel's day numbers." * self._read_dates.has_read_serials
+        return self.table.account(self.rows_read) + serials + self._periods.account()
 
     def heading(self, name: str) -> str | None:
         """Of the column that an input or output is read from."""
@@ -118,7 +111,7 @@ class Policies:
 
     def _refuse_lookalike(self, name: str) -> None:
         """A file's own values must not be passed over because their heading differs a little."""
-        used = {*self._places.values(), *self._dates.values()}
+        used = {*self._places.values(), *self._periods.places.values()}
         for place, heading in enumerate(self.table.columns):
             if place not in used and any(_resembles(heading, own) for own in (name, self._specs[name].column or name)):
                 raise InputError(
@@ -130,8 +123,9 @@ class Policies:
         if missing := [name for name in names if name not in self._places]:
             specs = dict(zip(self._tariff.domain.names, self._tariff.domain.inputs, strict=True))
             for i, name in enumerate(missing):
-                if name in specs and (years := specs[name].years):
-                    missing[i] += f" (or {' and '.join(_date_columns(years))})"
+                if name in specs and (period := specs[name].period):
+                    dates = " and ".join(date_columns(period)).replace(VALUATION_DATE, "--valuation-date")
+                    missing[i] += f" (or {dates})"
             raise InputError(
                 f"{self.table.subject} has no column {', '.join(missing)}; "
                 f"it has {', '.join(self.table.columns[:30])}. "
@@ -155,7 +149,8 @@ class Policies:
 
     def _batches(self) -> Iterator[Batch]:
         self.rows_read, self.rows_refused, self.refusals = 0, 0, {}
-        converters, read_dates = {name: self._converter(name) for name in self._places}, DateReader()
+        converters = {name: self._converter(name) for name in self._places}
+        self._read_dates = DateReader(self.table.epoch)
         has_looked_ahead = False
         for table in self.table:
             try:
@@ -163,7 +158,7 @@ class Policies:
                 if not has_looked_ahead and any(np.any(column.faults == Fault.AMBIGUOUS) for column in cells.values()):
                     self._look_ahead(converters)
                     cells, has_looked_ahead = self._cells(table, converters), True
-                batch = self._batch(table, cells, read_dates)
+                batch = self._batch(table, cells)
             except pa.ArrowException as error:
                 raise InputError(
                     f"Cannot read {self.table.name}: {error}. Give numbers or text in its columns."
@@ -222,7 +217,7 @@ class Policies:
         levels, truth, blank = batch.levels[~which], batch.truth[~which], batch.blank[~which]
         return batch._replace(reasons=batch.reasons + added, levels=levels, truth=truth, blank=blank)
 
-    def _batch(self, table: pa.Table, columns: dict[str, Converted], read_dates: DateReader) -> Batch:
+    def _batch(self, table: pa.Table, columns: dict[str, Converted]) -> Batch:
         domain = self._tariff.domain
         reasons = np.zeros(len(table), dtype=np.int64)
         if ragged := [row - self.rows_read for row in self.table.ragged if 0 <= row - self.rows_read < len(table)]:
@@ -239,16 +234,21 @@ class Policies:
                     reasons[(cells.faults == fault) & (reasons == 0)] = self._code(reason)
             return cells.values
 
-        dates = read_dates([table[place] for place in self._dates.values()])
-        days = {name: checked(name, None, cells) for name, cells in zip(self._dates, dates, strict=True)}
+        periods = self._periods
+        dates = dict(zip(periods.places, self._read_dates([table[i] for i in periods.places.values()]), strict=True))
+        if stated := dates.get(VALUATION_DATE):
+            periods.note_stated(np.where(stated.faults == Fault.NONE, stated.values, 0))
+        days = {name: checked(name, None, cells, periods.tolerated(name)) for name, cells in dates.items()}
         levels = np.empty((len(table), len(domain.names)), dtype=np.int64, order="F")
         for i, (name, spec) in enumerate(zip(domain.names, domain.inputs, strict=True)):
-            if years := self._derived.get(name):
-                end = days[years.end] if isinstance(years.end, str) else np.array(number_of(years.end))
-                column = pa.chunked_array([years_between(days[years.start], end, years.rule)])
-                levels[:, i] = checked(f"{name}, from {years.start} to {years.end},", spec, Converter(spec)(column))
-            else:
+            if name in columns:
                 levels[:, i] = checked(name, spec, columns[name])
+            if name in periods.ends:
+                counted = Converter(spec)(pa.chunked_array([periods.count(name, days)]))
+                if name not in columns:
+                    levels[:, i] = checked(periods.describe(name), spec, counted)
+                elif (differs := (counted.values != levels[:, i]) & (reasons == 0)).any():
+                    reasons[differs] = self._code(f"{periods.describe(name)} is not what the column {name} says")
         if reasons.any():
             levels[reasons > 0] = 0
         for constraint in domain.constraints:

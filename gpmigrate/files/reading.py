@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import date
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,8 @@ import pyarrow.parquet as pq
 
 from gpmigrate.arrays import Bools
 from gpmigrate.errors import InputError
-from gpmigrate.files.header import FIRST_ROWS, Header, hits
+from gpmigrate.files.dates import EXCEL_EPOCH
+from gpmigrate.files.header import FIRST_ROWS, Header, hits, plain
 from gpmigrate.files.source import PARQUET, TEXT, WORKBOOK, File
 from gpmigrate.storage import file_sha256
 from gpmigrate.tariff.columns import fold
@@ -79,6 +81,19 @@ class Table:
     def subject(self) -> str:
         """What is read, in words."""
         return f"the sheet {self.sheet.name} of {self.name}" if self.sheet else self.name
+
+    @property
+    def epoch(self) -> date:
+        """Day 0 of dates that are written as day numbers."""
+        return self.sheet.epoch if self.sheet else EXCEL_EPOCH
+
+    def place_of(self, name: str, column: str | None = None) -> int | None:
+        names = fold(name), fold(column or name)
+        found = [i for i, heading in enumerate(self.columns) if fold(heading) in names]
+        found = found or [i for i, heading in enumerate(self.columns) if plain(heading) in names]
+        if len(found) > 1:
+            raise InputError(f"{self.name} has {len(found)} columns for {name}. Remove or rename all but one.")
+        return found[0] if found else None
 
     def account(self, rows: int) -> str:
         """What was read, and what else the file holds."""

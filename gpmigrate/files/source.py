@@ -1,6 +1,8 @@
 """What a table is read from. It loads no library, so a verb can check its arguments at once."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,3 +42,13 @@ def chosen(source: "Source", sheet: str | None, encoding: str | None) -> "Source
     except (LookupError, ValueError):
         raise InputError(f"The encoding '{encoding}' is unknown. Use a name such as utf-8, cp1252 or cp850.") from None
     return File(Path(str(source)), sheet, encoding)
+
+
+def as_date(given: str | date | None) -> date | None:
+    """A valuation date as the user has typed it."""
+    if given is None or isinstance(given, date):
+        return given and date(given.year, given.month, given.day)
+    for form in ("%Y-%m-%d", "%d.%m.%Y"):
+        with suppress(ValueError):
+            return datetime.strptime(str(given).strip(), form).date()
+    raise InputError(f"The valuation date '{given}' is no date. Write it like 2027-12-31 or 31.12.2027.")

@@ -14,6 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from gpmigrate.errors import InputError, suggest
+from gpmigrate.files.dates import EXCEL_EPOCH
 from gpmigrate.files.header import FIRST_ROWS, Header, Row, hits
 from gpmigrate.files.padding import column_number, padded, padded_cells
 from gpmigrate.tariff.columns import fold
@@ -28,6 +29,7 @@ class Sheet(NamedTuple):
     titles: int  # the filled rows above the header
     values: pa.Table  # to convert
     shown: pa.Table  # to pass on
+    epoch: date  # of its day numbers
 
 
 def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
@@ -65,7 +67,13 @@ def read_sheet(path: Path, expected: Collection[str], wanted: str | None) -> She
             raise InputError(f"{path} is empty. Save it with a header row.")
         name, header, titles = _choose(path, {name: sheets[name] for name in names}, expected)
         values, shown = _tables(sheets[name], header, padded_cells(archive, name))
-    return Sheet(name, [other for other in filled if other != name], titles, values, shown)
+        return Sheet(name, [other for other in filled if other != name], titles, values, shown, _epoch(archive))
+
+
+def _epoch(archive: zipfile.ZipFile) -> date:
+    """Workbooks from older Macs count from 1904."""
+    settings = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("/workbook.xml"))
+    return date(1904, 1, 1) if re.search(rb"\bdate1904=.(1|true)", settings) else EXCEL_EPOCH
 
 
 def _choose(path: Path, sheets: dict[str, CalamineSheet], expected: Collection[str]) -> tuple[str, int, int]:

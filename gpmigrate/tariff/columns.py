@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from gpmigrate.arrays import Floats, Ints
 
 MAX_LEVELS = 10**13  # beyond this, float64 cannot tell neighbouring steps apart with room to spare
+VALUATION_DATE = "valuation_date"
 
 Value = bool | int | float | str
 
@@ -38,12 +39,18 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class Years(Section):
-    """Whole years between two dates, each a column of the user's files. The second may be a fixed date."""
+class Period(Section):
+    """Whole years or months between two dates, each a column of the user's files. The second may be a fixed date."""
 
     start: str = Field(alias="from")
-    end: str | date = Field(alias="to")
-    rule: Literal["last", "nearest"] = "last"  # which birthday or anniversary counts
+    end: str | date = Field(default=VALUATION_DATE, alias="to")
+    rule: Literal["last", "nearest", "next", "calendar"] = "last"  # which birthday or anniversary counts
+    month_end: bool = False  # whether a short month's last day completes a month that began on a later day
+    leap_birthday: Literal["28 February", "1 March"] | None = None  # unless given, it follows from month_end
+
+    @property
+    def ends_at_valuation(self) -> bool:
+        return isinstance(self.end, date) or fold(self.end) == fold(VALUATION_DATE)
 
 
 class Input(Section):
@@ -55,12 +62,18 @@ class Input(Section):
     step: int | float | None = None
     aliases: dict[str, Value] = {}
     column: str | None = None
-    years: Years | None = None  # for files that have no column for this input
+    years: Period | None = None  # for files that have no column for this input
+    months: Period | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.years and self.is_text:
-            raise ValueError("years gives a number, so the values cannot be text; remove one")
+        if self.years and self.months:
+            raise ValueError("give either years or months, not both")
+        if self.months and self.months.rule == "nearest":
+            raise ValueError("months are counted by the rule last, next or calendar; choose one of these")
+        if self.period and self.is_text:
+            unit = "years" if self.years else "months"
+            raise ValueError(f"{unit} gives a number, so the values cannot be text; remove one")
         if self.values is None:
             self._check_range()
         elif (self.min, self.max, self.step) != (None, None, None):
@@ -92,6 +105,10 @@ class Input(Section):
             raise ValueError(f"the range lies over {MAX_LEVELS:.0e} steps from 0; use a larger step")
         if (Decimal(repr(self.max)) - Decimal(repr(self.min))) % Decimal(repr(self.stride)):
             raise ValueError(f"steps of {self.stride} from {self.min} miss max {self.max}; adjust max")
+
+    @property
+    def period(self) -> Period | None:
+        return self.years or self.months
 
     @cached_property
     def is_text(self) -> bool:

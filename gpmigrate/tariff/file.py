@@ -15,7 +15,7 @@ from pydantic import Field, JsonValue, ValidationError
 from gpmigrate.arrays import Floats
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.tariff.calculator import CalculatorSection
-from gpmigrate.tariff.columns import Input, Output, Section, Years, fold
+from gpmigrate.tariff.columns import Input, Output, Period, Section, fold
 from gpmigrate.tariff.domain import Domain
 from gpmigrate.tariff.expressions import Expression
 
@@ -201,10 +201,12 @@ def _explain(error: ValidationError) -> str:
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     path = [str(part) for part in problem["loc"][:3]]
     place = ".".join(path)
+    if problem["type"] in ("literal_error", "bool_type", "missing"):
+        place = ".".join(map(str, problem["loc"][: 3 + (path[-1] in ("years", "months"))]))
     if problem["type"] == "extra_forbidden":
         sections: dict[str, type[Section]] = {"inputs": Input, "outputs": Output, "calculator": CalculatorSection}
         path = list(map(str, problem["loc"]))
-        place, section = ".".join(path), Years if len(path) > 3 else sections[path[0]] if len(path) > 1 else _File
+        place, section = ".".join(path), Period if len(path) > 3 else sections[path[0]] if len(path) > 1 else _File
         return (
             f"unknown key '{place}'. {suggest(path[-1], (f.alias or key for key, f in section.model_fields.items()))}"
         )
