@@ -101,7 +101,9 @@ class Contest:
         is_stuck = is_due and (leader.left_out_error > last_error / c.PROGRESS or _sees_no_structure(leader))
         if is_due:
             self._last_challenge = (answers, leader.left_out_error, is_stuck)
-            self.stalls = self.stalls + 1 if is_stuck else 0
+            # With few answers the leader may see no structure where a formula that it narrowly beats does.
+            has_stalled = leader.left_out_error > last_error / c.PROGRESS or all(map(_sees_no_structure, self.ranked))
+            self.stalls = self.stalls + 1 if has_stalled else 0
         for entrant in self._challengers(name.family):
             if entrant.after:  # a last resort: most leaders that are stuck once get free with more answers
                 is_called = is_stuck and (was_stuck or task.final) and self._defeats[str(entrant)] < c.REMAINDER_DEFEATS

@@ -15,6 +15,7 @@ from gpmigrate.surrogates.shell import probes
 from gpmigrate.surrogates.shell.cells import at_top, every_cell
 from gpmigrate.surrogates.shell.figures import shell_of
 from gpmigrate.surrogates.shell.form import Shell
+from gpmigrate.surrogates.shell.keys import size_of
 from gpmigrate.surrogates.shell.knots import knots_of
 from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.search import Search
@@ -33,6 +34,7 @@ class _Progress:
     is_called: bool = False  # the answers have given a reason for probes
     searched: int = 0  # answers at the last search
     torn: int = 0  # cells whose answers contradicted each other after it
+    vain: int = 0  # searches in a row that found no shell of any use
 
 
 class Book:
@@ -73,6 +75,10 @@ class Book:
             _log.debug("from %d answers: %s", len(quotes.y), self._found[key])
         return self._found[key]
 
+    def _is_of_use(self, table: RateTable) -> bool:
+        """Rates that are not rounded, in too many cells to ask for, are left to the families anyway."""
+        return bool(table.shell.step) or size_of(self._domain, table.shell.cells) <= c.LARGEST_TABLE
+
     def _table_for(self, quotes: Quotes, *, is_open: bool) -> tuple[RateTable | None, bool]:
         """The table, and whether it took a search. A shell that few cells contradict stays until there is a better."""
         table, progress = RateTable(self.shell, quotes, self._spec) if self.shell else None, self._progress
@@ -81,9 +87,9 @@ class Book:
         if is_open and count <= searched and len(quotes.y) >= c.GROWTH * searched:
             has_repeats = np.count_nonzero(np.bincount(quotes.lines) > 1) >= c.LEAST_LINES
             count = len(quotes.y) if progress.is_called or has_repeats else 0
-        for _ in range(c.SEARCHES):
+        for _ in range(c.SEARCHES * (progress.vain < c.VAIN_SEARCHES)):
             first = np.flatnonzero(table.is_torn[table.cell]) if table else self.rows[:0]
-            if table and table.is_torn.sum() > c.GROWTH * torn:
+            if table and self._is_of_use(table) and table.is_torn.sum() > c.GROWTH * torn:
                 count = max(count, int(first[-1]) + 1)
             if count <= searched:
                 break
@@ -94,6 +100,8 @@ class Book:
         is_voted_on = not (table and table.shell.step) and (is_open or searched > progress.searched)
         if is_voted_on and (shell := voted_shell(quotes, self._spec)):
             table = RateTable(shell, quotes, self._spec)
+        if table and not self._is_of_use(table) and table.is_torn.any():
+            table = None
         if table and table.counts @ table.is_torn > c.MOST_TORN * table.counts @ (table.counts > 1):
             table = None
         return table, searched > progress.searched
@@ -110,6 +118,7 @@ class Book:
         self._found.clear()
         progress.is_called |= bool(self.shell and self.shell.step)
         if has_searched:
+            progress.vain = 0 if self.table and self._is_of_use(self.table) else progress.vain + 1
             progress.searched, progress.torn = len(quotes.y), int(self.table.is_torn.sum()) if self.table else 0
 
     def judge(self, levels: Ints, y: Floats, findings: Findings, stalls: int) -> None:
@@ -168,7 +177,7 @@ class Book:
         quotes = self._quotes(levels, y)[0]
         if self._progress.is_called:
             yield from self._probes(quotes, probes.anchors(quotes), at_once)
-        if not (table := self._table_for(quotes, is_open=False)[0]):
+        if not (table := self._table_for(quotes, is_open=False)[0]) or not self._is_of_use(table):
             return
         if table.is_torn.any():
             yield from self._probes(
