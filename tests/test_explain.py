@@ -1,21 +1,18 @@
 """`explain` writes the tariff down, and says no more than the answers show."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from composed import composed
+from statements import Checker
 from test_formula import AGE, AMOUNT, EXAMPLES, KIND, PARTS, formula_of
 
 import gpmigrate
 from gpmigrate.formula.node import Quotient
 from gpmigrate.formula.words import written
 from gpmigrate.run import Run
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from composed import composed
-from statements import Checker
 
 
 def test_klv_is_written_down_with_its_table_its_interest_and_its_costs(cli):
@@ -28,6 +25,7 @@ def test_klv_is_written_down_with_its_table_its_interest_and_its_costs(cli):
     assert found.formulas["part1"] == "0.97 · ä(age, premium_term) − 0.025 · premium_term"
     premium = "round(sum_insured · (A(age, term) + 0.001 · ä(age, term)) / part1 + 18, 0.01)"
     assert found.formulas["premium"] == premium
+    assert "reserve, inside another formula, is not yet rounded" in found.notation
     assert premium in cli("explain").out
     assert json.loads(cli("explain", "--json").out)["formulas"] == found.formulas
     page = Path("gpmigrate-run/report.html").read_text(encoding="utf-8")

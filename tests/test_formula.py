@@ -221,14 +221,14 @@ def test_the_models_hash_is_that_of_its_formula_file(savings):
 
 
 @pytest.mark.parametrize("model", ["auto", "gp"])
-def test_predict_verify_and_export_load_no_torch(model):
+def test_predict_explain_verify_and_export_load_no_torch(model):
     rows = Toy(".", **SAVINGS).labelled(20)
     gpmigrate.fit(model=model, budget=60)
     gpmigrate.certify(rows)
     rows.to_csv("in.csv", index=False)
     script = """if True:
         import sys, gpmigrate.cli
-        for command in ("predict in.csv --out out.csv", "verify", "export --out model.onnx"):
+        for command in ("predict in.csv --out out.csv", "explain", "verify", "export --out model.onnx"):
             gpmigrate.cli.app(command.split(), standalone_mode=False)
         sys.exit("torch" in sys.modules)
     """

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from botorch.acquisition.objective import ScalarizedPosteriorTransform
-from botorch.sampling import get_sampler
+from botorch.sampling.get_sampler import get_sampler
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from toys import ANNUITY, SAVINGS, Toy, worst_excess
@@ -48,8 +48,8 @@ def test_numpy_2_0_0s_shape_of_an_inverse_changes_no_price(monkeypatch):
     def unique(values, **options):
         if options.get("axis") != 0 or not options.get("return_inverse"):
             return usual(values, **options)
-        distinct, inverse = usual(values, **options)
-        return distinct, inverse.reshape(-1, 1)
+        *others, inverse = usual(values, **options)
+        return *others, inverse.reshape(-1, 1)
 
     monkeypatch.setattr(np, "unique", unique)
     body = 'return pd.DataFrame({"premium": p.amount * (p.age + p.amount / 1e4) / 1e3 + 3.0 * p.age})'

@@ -1,6 +1,5 @@
 """Values that are not smooth, on a mortality basis: surrender rules, bonuses, bought sums and generations."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from rough import rough
 from toys import Toy, fresh_policies, worst_excess
 
 import gpmigrate
@@ -24,10 +24,6 @@ from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.tariff import load_tariff, parse_tariff
 from gpmigrate.tariff.axes import Axes, Axis
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from rough import rough
-
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "calculators"
 TARIFF = parse_tariff("""
     constraints = ["months < 12 * term"]
     [inputs]
@@ -115,11 +111,8 @@ def test_a_tariff_that_is_not_smooth_certifies_and_prices_fresh_policies(seed, f
 
 
 @pytest.mark.parametrize("name", ["with_profits_de", "whole_life_jp"])
-def test_other_peoples_surrender_values_certify(name):
-    pytest.importorskip("lifelib")
-    if not SHARED.exists():
-        pytest.skip("needs the calculators in ../shared")
-    assert gpmigrate.migrate(SHARED / name / "tariff.toml", budget=10_000).certified
+def test_other_peoples_surrender_values_certify(name, shared):
+    assert gpmigrate.migrate(shared / "calculators" / name / "tariff.toml", budget=10_000).certified
 
 
 GENERATIONS = {

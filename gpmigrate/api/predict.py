@@ -108,7 +108,7 @@ class Model:
         )
 
     def explain(self) -> Explanation:
-        return Explanation(self._predictor.model.explain(), self._predictor.model.formula)
+        return self._predictor.explain()
 
     def botorch(self) -> Any:
         """The surrogate as a BoTorch model, with a `posterior`."""

@@ -264,6 +264,12 @@ def written(formula: Formula) -> Written:
             waiting += [word for word in re.findall(r"\w+", lines[name]) if word in writer.lines]
     text = " ".join(lines.values())
     notation = [meaning for pattern, meaning in _NOTATION.items() if re.search(pattern, text)]
+    rounded = [name for name in formula.outputs if isinstance(formula.values[Reference(name)], Rounding)]
+    notation += [
+        f"{name}, inside another formula, is not yet rounded"
+        for name in rounded
+        if name in waiting[len(formula.outputs) :]
+    ]
     labels = [f"basis {place}" for place in range(1, len(writer.bases) + 1)] if len(writer.bases) > 1 else ["basis"]
     basis = {label: list(notes) for label, notes in zip(labels, writer.bases, strict=False)}
     return Written(basis, {name: lines[name] for name in writer.lines if name in lines}, notation)

@@ -13,7 +13,6 @@ from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import Judge
 from gpmigrate.certification.tally import Tally
 from gpmigrate.errors import InputError
-from gpmigrate.formula.explanation import Explanation
 from gpmigrate.pages import write_page
 from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes, mortality_charts
 from gpmigrate.run import Run
@@ -62,8 +61,8 @@ def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str],
         model_sha256=predictor.sha256,
         calls_map=calls.chart("answers", colorscale=[(0, "#a9c8e6"), (1, "#1f4e82")]),
         learning_curve=learning_curve(status["rounds"]),
-        explained=Explanation(predictor.model.explain(), formula := predictor.model.formula),
-        mortality_charts=list(mortality_charts(run.tariff.domain, formula)) if formula else [],
+        explained=predictor.explain(),
+        mortality_charts=list(mortality_charts(run.tariff.domain, predictor.formula)) if predictor.formula else [],
         exports=[export for export in exports_of(run) if export.model_sha256 == predictor.sha256],
         version=version("gpmigrate"),
         created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),

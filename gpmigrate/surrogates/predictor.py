@@ -9,6 +9,7 @@ import numpy as np
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.formula import Formula
+from gpmigrate.formula.explanation import Explanation
 from gpmigrate.run import Run, Setup
 from gpmigrate.run.folder import StoredModel
 from gpmigrate.run.upgrade import learner_state
@@ -57,6 +58,7 @@ class Predictor:
     _formula: Formula | None
     _load_model: "Callable[[], Surrogate]"
     tuned: dict[str, Any] = field(default_factory=dict)  # the settings that `fit --tune` chose
+    _statements: dict[str, list[str]] | None = None  # as the learner made them when it was stored
 
     @staticmethod
     def of(model: "Surrogate") -> "Predictor":
@@ -75,7 +77,7 @@ class Predictor:
         data, tensors = model.save()
         weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
         formula = model.formula.to_bytes() if model.formula else None
-        sha256 = run.store_model(data | {"tuned": tuned}, formula, weights, notes)
+        sha256 = run.store_model(data | {"tuned": tuned, "statements": model.explain()}, formula, weights, notes)
         return replace(Predictor.of(model), sha256=sha256, tuned=tuned)
 
     @staticmethod
@@ -90,7 +92,8 @@ class Predictor:
         stored, arrays = packed.stored, load(packed.weights)
         formula = Formula.from_bytes(packed.formula) if packed.formula else None
         learner = partial(_learner, packed, arrays)
-        return Predictor(packed.tariff, arrays["levels"], stored.sha256, formula, learner, stored.tuned)
+        statements = stored.data.get("statements")
+        return Predictor(packed.tariff, arrays["levels"], stored.sha256, formula, learner, stored.tuned, statements)
 
     @cached_property
     def model(self) -> "Surrogate":
@@ -99,6 +102,9 @@ class Predictor:
     @property
     def formula(self) -> Formula | None:
         return self._formula or self.model.formula
+
+    def explain(self) -> Explanation:
+        return Explanation(self._statements or self.model.explain(), self.formula)
 
     def _chunked(self, compute: Callable[[Ints], Floats], levels: Ints) -> Floats:
         chunks = (levels[start : start + _CHUNK] for start in range(0, len(levels), _CHUNK))
