@@ -30,6 +30,11 @@ class Marks:
         self._written: set[str] = set()  # in the open cells
         self._used: str | None = None
 
+    @property
+    def mark(self) -> str | None:
+        """By which the column has been read so far."""
+        return self._used or (min(self.shown) if len(self.shown) == 1 else None)
+
     def see(self, point: Floats, comma: Floats) -> None:
         """Takes the cells' values under each decimal mark, which are NaN where it cannot be that."""
         is_either = is_open(point, comma)

@@ -33,6 +33,8 @@ class Batch(NamedTuple):
     levels: Ints  # of the accepted rows
     truth: Floats  # of the accepted rows; NaN for outputs that were not read
     blank: Bools  # of the accepted rows: whether an output's cell is empty
+    cells: pa.Table  # as they were converted
+    marks: dict[int, str | None]  # by the place of each column of numbers: its decimal mark, if it has shown one
 
     @property
     def last_row(self) -> int:
@@ -55,12 +57,24 @@ def _resembles(heading: str, name: str) -> bool:
     return set(own) <= set(words) or SequenceMatcher(None, "".join(words), "".join(own)).ratio() >= 0.85
 
 
+def headings_of(tariff: Tariff, *, with_outputs: bool) -> list[str]:
+    """By which the columns that a tariff reads may be called."""
+    specs = _specs_of(tariff, with_outputs)
+    dates = [name for spec in tariff.domain.inputs if spec.period for name in date_columns(spec.period)]
+    return [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)]
+
+
+def _specs_of(tariff: Tariff, with_outputs: bool) -> dict[str, Input | Output]:
+    inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
+    return {**inputs, **(tariff.outputs if with_outputs else {})}
+
+
 class Policies:
     """A row is refused for a fault in any cell that is read. In `told` answers, an output need not be a number."""
 
     def __init__(
         self,
-        source: Source,
+        source: Source | Table,
         tariff: Tariff,
         decimal: str | None,
         *,
@@ -72,9 +86,8 @@ class Policies:
             raise InputError(f"The decimal mark '{decimal}' is unknown. Use --decimal . or --decimal ,")
         self._tariff, self.decimal, self._is_told = tariff, decimal, told
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
-        specs: dict[str, Input | Output] = {**inputs, **(tariff.outputs if with_outputs else {})}
-        dates = [name for spec in inputs.values() if spec.period for name in date_columns(spec.period)]
-        self.table = Table(source, [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)])
+        specs, headings = _specs_of(tariff, with_outputs), headings_of(tariff, with_outputs=with_outputs)
+        self.table = source if isinstance(source, Table) else Table(source, headings)
         places = {name: self.table.place_of(name, spec.column) for name, spec in specs.items()}
         self._specs = specs
         self._places = {name: place for name, place in places.items() if place is not None}
@@ -150,7 +163,7 @@ class Policies:
     def _batches(self) -> Iterator[Batch]:
         self.rows_read, self.rows_refused, self.refusals = 0, 0, {}
         converters = {name: self._converter(name) for name in self._places}
-        self._read_dates = DateReader(self.table.epoch)
+        self._read_dates, self._has_seen_all_dates = DateReader(self.table.epoch), False
         has_looked_ahead = False
         for table in self.table:
             try:
@@ -158,7 +171,7 @@ class Policies:
                 if not has_looked_ahead and any(np.any(column.faults == Fault.AMBIGUOUS) for column in cells.values()):
                     self._look_ahead(converters)
                     cells, has_looked_ahead = self._cells(table, converters), True
-                batch = self._batch(table, cells)
+                batch = self._batch(table, cells, self._marks(converters))
             except pa.ArrowException as error:
                 raise InputError(
                     f"Cannot read {self.table.name}: {error}. Give numbers or text in its columns."
@@ -175,6 +188,21 @@ class Policies:
         if isinstance(spec, Input):
             return Converter(spec, default=self.decimal)
         return Converter(spec, self.decimal, calculator.decimal if calculator else None)
+
+    def _marks(self, converters: dict[str, Converter]) -> dict[int, str | None]:
+        numbers = [name for name, spec in self._specs.items() if not (isinstance(spec, Input) and spec.is_text)]
+        return {self._places[n]: self.decimal or converters[n].marks.mark for n in numbers if n in converters}
+
+    def _dates(self, table: pa.Table) -> dict[str, Converted]:
+        """Any row of the file may show whether the day or the month comes first."""
+        places = self._periods.places
+        dates = self._read_dates([table[i] for i in places.values()])
+        if not self._has_seen_all_dates and any(np.any(found.faults == Fault.AMBIGUOUS_DATE) for found in dates):
+            for other in self.table.whole():
+                self._read_dates([other[i] for i in places.values()])
+            self._has_seen_all_dates = True
+            return self._dates(table)
+        return dict(zip(places, dates, strict=True))
 
     def _look_ahead(self, converters: dict[str, Converter]) -> None:
         """A later row may show a column's decimal mark."""
@@ -217,7 +245,7 @@ class Policies:
         levels, truth, blank = batch.levels[~which], batch.truth[~which], batch.blank[~which]
         return batch._replace(reasons=batch.reasons + added, levels=levels, truth=truth, blank=blank)
 
-    def _batch(self, table: pa.Table, columns: dict[str, Converted]) -> Batch:
+    def _batch(self, table: pa.Table, columns: dict[str, Converted], marks: dict[int, str | None]) -> Batch:
         domain = self._tariff.domain
         reasons = np.zeros(len(table), dtype=np.int64)
         if ragged := [row - self.rows_read for row in self.table.ragged if 0 <= row - self.rows_read < len(table)]:
@@ -234,8 +262,7 @@ class Policies:
                     reasons[(cells.faults == fault) & (reasons == 0)] = self._code(reason)
             return cells.values
 
-        periods = self._periods
-        dates = dict(zip(periods.places, self._read_dates([table[i] for i in periods.places.values()]), strict=True))
+        periods, dates = self._periods, self._dates(table)
         if stated := dates.get(VALUATION_DATE):
             periods.note_stated(np.where(stated.faults == Fault.NONE, stated.values, 0))
         days = {name: checked(name, None, cells, periods.tolerated(name)) for name, cells in dates.items()}
@@ -263,7 +290,9 @@ class Policies:
                 blank |= columns[name].faults == Fault.EMPTY
         accepted = reasons == 0 if reasons.any() else slice(None)
         shown = self.table.as_shown(table, self.rows_read)
-        return Batch(shown, self.rows_read + 1, reasons, levels[accepted], truth[accepted], blank[accepted])
+        return Batch(
+            shown, self.rows_read + 1, reasons, levels[accepted], truth[accepted], blank[accepted], table, marks
+        )
 
     def refusal_summary(self) -> list[dict[str, object]]:
         return [{"reason": reason, "rows": count, "first_row": row} for reason, (count, row) in self.refusals.items()]

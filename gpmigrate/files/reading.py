@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import copy
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -153,6 +154,10 @@ class Table:
 
     def _cells(self, line: str) -> list[str]:
         return next(csv.reader([line], delimiter=self.separator or ","), [])
+
+    def whole(self) -> Iterator[pa.Table]:
+        """All rows of the file, without disturbing a reading that is under way."""
+        return iter(copy(self))
 
     def as_shown(self, batch: pa.Table, start: int) -> pa.Table:
         """The batch that begins at a row, as its cells are to be passed on."""
