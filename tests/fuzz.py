@@ -14,8 +14,10 @@ import pyarrow as pa
 with atheris.instrument_imports(include=["gpmigrate"]):
     from gpmigrate.errors import InputError
     from gpmigrate.files.cells import Converter
-    from gpmigrate.files.dates import DateReader, years_between
+    from gpmigrate.files.dates import DateReader
+    from gpmigrate.files.periods import count
     from gpmigrate.tariff import Input
+    from gpmigrate.tariff.columns import Period
     from gpmigrate.tariff.expressions import Expression
 
 INPUTS = {
@@ -83,7 +85,7 @@ def cells(data):
 
 def dates(data):
     ((days, faults),) = DateReader()([pa.chunked_array([spelled(data, PIECES).split("|")], pa.string())])
-    assert (years_between(days, days, "last")[faults == 0] == 0).all()
+    assert (count(days, days, Period.model_validate({"from": "start"}))[faults == 0] == 0).all()
 
 
 if __name__ == "__main__":

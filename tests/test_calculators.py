@@ -194,12 +194,24 @@ def test_a_programs_habits_and_passing_failures_change_no_answer(ending):
     assert_true_answers()
 
 
+@pytest.mark.parametrize("echo", ["", "start,"])
+def test_a_policy_that_is_left_blank_costs_no_second_chunk(echo):
+    line = "f\"{r['start']},{w}\"" if echo else "w"
+    lines = f"('' if r['years'] == '2' else {line} for r, w in zip(rows, worths))"
+    toy = program(f"print('{echo}worth', *{lines}, sep='\\n')")
+    status, asked = gpmigrate.fit(model="gp"), toy.asked()
+    assert status.rejected > 1
+    assert len(asked) == len(set(asked))
+    assert_true_answers()
+
+
 @pytest.mark.parametrize(
     ("ending", "reason"),
     [
         ("sys.exit('no table for 7')", "exited with code 1: no table for 7"),
         ("time.sleep(600)", "ran into its timeout of 1 seconds"),
         ("worths = [w for r, w in zip(rows, worths) if r != bad]", "printed 0 rows for 1 policies"),
+        ("worths = ['' if r == bad else w for r, w in zip(rows, worths)]", "gave no finite number for worth"),
         ("worths = ['ERROR' if r == bad else w for r, w in zip(rows, worths)]", "gave no finite number for worth"),
     ],
 )

@@ -216,11 +216,17 @@ def test_an_error_cell_in_a_told_workbook_is_a_rejection():
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("name", ["Meier", "Meyers"])
 def test_a_late_umlaut_is_read(monkeypatch, encoding, name):
-    monkeypatch.setattr("gpmigrate.files.reading._HEAD_BYTES", 400)
+    monkeypatch.setattr("gpmigrate.files.text._HEAD_BYTES", 400)
     mark = "\ufeff" * encoding.startswith("utf-16")
     path = saved(f"{mark}name;age;sum\n" + f"{name};30;600\n" * 100 + "Müller;30;600\n" * 100, encoding)
     names = pa.concat_tables(batch.table for batch in read(path)[1])["name"]
     assert names.to_pylist() == [name] * 100 + ["Müller"] * 100
+
+
+@pytest.mark.parametrize("name", ["₹", "(€)", "£5 §", "É", "½°", "日本"])
+def test_signs_in_utf8_are_never_taken_for_windows_text(name):
+    batches = read(saved(f"age;sum;name\n30;600;{name}"))[1]
+    assert [cell for batch in batches for cell in batch.table["name"].to_pylist()] == [name]
 
 
 def test_another_encoding_is_named():

@@ -67,14 +67,17 @@ class CommandCalculator:
             with self._belongings.at_work():
                 self._run(asked, answer)
             try:
-                echoed, outputs = self._read(answer)
+                echoed, outputs = self._read(answer, len(levels))
             except InputError as error:
                 kind = CalculatorError if answer.read_bytes().strip() else ChunkError
                 raise kind(f"printed no usable table: {str(error).replace(str(answer), 'its output')}") from None
         if len(outputs) != len(levels):
             raise ChunkError(f"printed {len(outputs):,} rows for {len(levels):,} policies")
-        known = (echoed >= 0).all(axis=0)
-        if (echoed[:, known] != levels[:, known]).any():
+        is_told = (echoed >= 0).any(axis=1) | np.isfinite(outputs).any(axis=1)  # a rejection may repeat nothing
+        known = (echoed[is_told] >= 0).all(axis=0)
+        if (echoed != levels)[is_told][:, known].any():
+            if not is_told.all():
+                raise ChunkError("printed its rows in another order, and left out the inputs of some")
             own, theirs = (np.argsort(row_keys(rows)) for rows in (levels, echoed))
             if not np.array_equal(levels[own], echoed[theirs]):
                 raise CalculatorError(

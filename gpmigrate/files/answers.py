@@ -24,17 +24,30 @@ class OutputReader:
         self._tariff, decimal = tariff, tariff.calculator.decimal if tariff.calculator else None
         self._converters = {name: Converter(spec, default=decimal) for name, spec in tariff.outputs.items()}
 
-    def __call__(self, path: Path) -> tuple[Ints, Floats]:
-        """The levels of whatever inputs it repeats, and -1 for the others; and the outputs."""
+    def __call__(self, path: Path, asked: int = 0) -> tuple[Ints, Floats]:
+        """The levels of whatever inputs it repeats, and -1 for the others; and the outputs.
+
+        Empty lines are rejections if they bring the rows to exactly the number `asked`, and else mere spacing.
+        """
+        levels, outputs = self._read(path, with_empty_rows=False)
+        if len(outputs) < asked:
+            spaced = self._read(path, with_empty_rows=True)
+            if len(spaced[1]) == asked or (not len(outputs) and len(spaced[1]) > asked):
+                return spaced[0][:asked], spaced[1][:asked]
+        return levels, outputs
+
+    def _read(self, path: Path, *, with_empty_rows: bool) -> tuple[Ints, Floats]:
         specs, domain = self._tariff.outputs, self._tariff.domain
-        table = Table(path, [*specs, *(spec.column for spec in specs.values() if spec.column)])
+        table = Table(
+            path, [*specs, *(spec.column for spec in specs.values() if spec.column)], with_empty_rows=with_empty_rows
+        )
         places = {name: table.place_of(name, spec.column) for name, spec in specs.items()}
         if missing := [name for name, place in places.items() if place is None]:
             raise InputError(f"it has no column {missing[0]}; it has {', '.join(table.columns[:30])}")
         cells = pa.concat_tables(table)
-        if table.overlong:
+        if table.text and table.text.overlong:
             raise InputError(
-                f"the row '{table.overlong[:80]}' has more cells than the header. "
+                f"the row '{table.text.overlong[:80]}' has more cells than the header. "
                 "Print numbers without commas, or in quotes, or separate the cells by semicolons"
             )
         levels = np.full((len(cells), len(domain.names)), -1)

@@ -15,7 +15,9 @@ from gpmigrate.tariff import Input, Output
 from gpmigrate.tariff.columns import fold
 
 _SPACES = " '’\u00a0\u202f"  # noqa: RUF001 - all of these group thousands
-_CURRENCY = rf"^({CURRENCY})\s*|[\s\x{{00a0}}]*({CURRENCY})$"
+_CURRENCY = (
+    rf"^([-−(]?)(?:{CURRENCY})[\s\x{{00a0}}]*|[\s\x{{00a0}}]*(?:{CURRENCY}|/-)$"  # 500/- is a round amount in India
+)
 _MINUS_ELSEWHERE = r"^\((.+)\)$|^(.+?) ?-$"  # as accountants and mainframes write it
 
 
@@ -43,7 +45,8 @@ def _replaced(text: pa.Array, pattern: str, replacement: str) -> pa.Array:
 def _numbers(text: pa.Array, mark: str) -> Floats:
     """The cells read with one decimal mark; NaN where that is not how a number is written."""
     grouping = "".join({".", ","} - {mark}) + _SPACES
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (mark == ".")  # as in 12,50,000
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+{lakhs})"
     pattern = rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,3}})?\s*%?$"
     valid = pc.if_else(pc.match_substring_regex(text, pattern), text, None)
     plain = pc.replace_substring(_replaced(valid, rf"[{grouping}%\s]|^\+", ""), mark, ".")
@@ -83,7 +86,7 @@ class Converter:
             return Words(words, places, *np.full((2, len(words)), np.nan))
         text = words
         if not pc.all(pc.match_substring_regex(text, r"^-?[\d.,]*$")).as_py():
-            text = pc.replace_substring(_replaced(text, _CURRENCY, ""), "−", "-")
+            text = pc.replace_substring(_replaced(text, _CURRENCY, r"\1"), "−", "-")
             text = _replaced(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
             text = _replaced(text, _MINUS_ELSEWHERE, r"-\1\2")
         if mark := "." if _is_numeric(column.type) else self._forced:

@@ -1,14 +1,17 @@
 """Reads columns of dates. A date is the number YYYYMMDD."""
 
 from datetime import date
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpmigrate.arrays import Floats, Ints
 from gpmigrate.files.cells import Converted, Fault, distinct_words, is_empty
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TIME = r"[ T]\d{1,2}:\d\d.*$"
 _UNAMBIGUOUS = {
@@ -36,11 +39,15 @@ def _numbers_of(days: "pd.Series[pd.Timestamp]") -> Floats:
 
 
 def _parsed(words: "pd.Series[str]", pattern: str, form: str) -> Floats:
+    import pandas as pd
+
     return _numbers_of(pd.to_datetime(words.where(words.str.fullmatch(pattern)), format=form, errors="coerce"))
 
 
 def _serials(words: "pd.Series[str]", epoch: date) -> Floats:
     """Excel's day numbers. Beside a 311280, a 10180 is rather 1 January 1980 with its zero lost."""
+    import pandas as pd
+
     days = words.where(words.str.fullmatch(r"\d{4,6}([.,]\d+)?|\d+e-\d+")).str.replace(",", ".").astype(float)
     is_serial = days.between(*_SERIALS) & (10_000 <= days.max() < 100_000)
     return _numbers_of(pd.Timestamp(epoch) + pd.to_timedelta(days.where(is_serial), unit="D"))

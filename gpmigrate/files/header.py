@@ -1,16 +1,19 @@
 """Finds the header among a file's first rows, and notices policies that stand elsewhere than below it."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from gpmigrate.errors import InputError
 from gpmigrate.tariff.columns import fold
 
 FIRST_ROWS = 50
-CURRENCY = r"€|\$|£|EUR|USD|GBP|CHF"
+CURRENCY = r"€|\$|£|₹|₨|৳|EUR|USD|GBP|CHF|INR|PKR|NPR|LKR|BDT|R[sS]\.?"
+CORNER = re.compile(r" *[/\\] *")  # as in the heading Age / Term of a wide table
 _UNIT = re.compile(rf"(?<=.) ?(?:[(\[](?:in )?(?:{CURRENCY})[)\]]| (?:in )?(?:{CURRENCY}))$", re.IGNORECASE)
-_NUMBER = re.compile(r"(?=.*\d)(?:[\W\deET]|EUR|USD|GBP|CHF)+")  # or a date
+_NUMBER = re.compile(rf"(?=.*\d)(?>{CURRENCY}|[\W\deET])+")  # or a date
 
 Row = Sequence[Any]
 
@@ -22,7 +25,8 @@ def plain(heading: object) -> str:
 
 def hits(row: Row, expected: Collection[str]) -> int:
     """How many of the `expected` names, which are folded, the row holds."""
-    return len({*map(fold, row), *map(plain, row)}.intersection(expected))
+    corner = CORNER.split(next(filter(None, map(fold, row)), ""))[0]
+    return len({*map(fold, row), *map(plain, row), corner}.intersection(expected))
 
 
 def is_filled(row: Row) -> bool:
@@ -34,16 +38,46 @@ def _kind(cell: Any) -> str:
     return text and ("number" if _NUMBER.fullmatch(text[:60]) else "text")
 
 
+def _stacked(upper: list[str], lower: list[str]) -> list[str] | None:
+    """The headings, if two rows are one header. An upper heading spans the empty cells to its right, as if merged."""
+    pairs = list(zip_longest(map(str.strip, upper), map(str.strip, lower), fillvalue=""))
+    starts = [i for i, (top, _) in enumerate(pairs) if top or not i]
+    groups = [(pairs[a][0], [below for _, below in pairs[a:b]]) for a, b in pairwise([*starts, len(pairs)])]
+    under = [sum(map(bool, cells)) for top, cells in groups if top]
+    repeated = {cell for cell, count in Counter(below for _, below in pairs).items() if cell and count > 1}
+    # A row of policies leaves no ordinary column empty, and does not repeat itself group by group.
+    is_beside = 0 in under and 1 not in under and max(under) > 1
+    is_repeated = any(count > 1 for count in Counter(tuple(c) for top, c in groups if top and len(set(c)) > 1).values())
+    if not (is_beside or is_repeated) or _kind(pairs[starts[-1]][0]) == "number":
+        return None
+    return [
+        f"{top} {cell}".strip() if cell in repeated else cell or top * (not i)
+        for top, cells in groups
+        for i, cell in enumerate(cells)
+    ]
+
+
 class Header(NamedTuple):
     place: int  # among the rows, from 0
+    last: int  # it may take two rows
+    names: list[str]
     hits: int
     kinds: dict[int, str]  # of the filled cells in the first row below it
 
     @staticmethod
-    def among(rows: Sequence[Row], scores: Sequence[int]) -> "Header":
-        place = scores.index(max(scores))
-        first = next(filter(is_filled, rows[place + 1 :]), ())
-        return Header(place, scores[place], {i: kind for i, kind in enumerate(map(_kind, first)) if kind})
+    def among(rows: Sequence[Sequence[str]], scores: Sequence[int]) -> "Header":
+        """Of the rows with the best score, the first that is too wide for a title."""
+        best = max(scores)
+        widths = {i: sum(bool(cell.strip()) for cell in row) for i, row in enumerate(rows) if scores[i] == best}
+        widest = max(widths.values())
+        place = last = next((i for i, width in widths.items() if width > widest / 2), min(widths))
+        names = list(rows[place])
+        for top in (place, place - 1):
+            if 0 <= top < len(rows) - 1 and (stacked := _stacked(list(rows[top]), list(rows[top + 1]))):
+                place, last, names = top, top + 1, stacked
+                break
+        first = next(filter(is_filled, rows[last + 1 :]), ())
+        return Header(place, last, names, best, {i: kind for i, kind in enumerate(map(_kind, first)) if kind})
 
     def first_policy(self, rows: Sequence[Row], scores: Sequence[int]) -> int | None:
         """Of other rows, the first that is like those below this header, or that stands below a header like it."""

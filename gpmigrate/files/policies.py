@@ -14,8 +14,10 @@ import pyarrow as pa
 
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.errors import InputError
+from gpmigrate.files import wide
 from gpmigrate.files.cells import Converted, Converter, Fault, explain_fault
 from gpmigrate.files.dates import DateReader
+from gpmigrate.files.header import CORNER
 from gpmigrate.files.marks import MixedMarksError
 from gpmigrate.files.periods import Periods, date_columns
 from gpmigrate.files.reading import Source, Table
@@ -43,10 +45,6 @@ class Batch(NamedTuple):
     @property
     def row_numbers(self) -> Ints:
         return self.first_row + np.flatnonzero(self.reasons == 0)
-
-
-def place_of(table: Table, name: str, column: str | None = None) -> int | None:
-    return table.place_of(name, column)
 
 
 def _resembles(heading: str, name: str) -> bool:
@@ -88,10 +86,11 @@ class Policies:
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
         specs, headings = _specs_of(tariff, with_outputs), headings_of(tariff, with_outputs=with_outputs)
         self.table = source if isinstance(source, Table) else Table(source, headings)
-        places = {name: self.table.place_of(name, spec.column) for name, spec in specs.items()}
         self._specs = specs
-        self._places = {name: place for name, place in places.items() if place is not None}
-        self._periods = Periods(inputs, self.table, self._places, valuation_date)
+        self._find_columns(inputs, valuation_date)
+        absent = {name: spec for name, spec in inputs.items() if name not in [*self._places, *self._periods.ends]}
+        if absent and self._unfold(absent, with_outputs=with_outputs):
+            self._find_columns(inputs, valuation_date)
         self._read_dates = DateReader(self.table.epoch)
         self.require([name for name in inputs if name not in self._periods.ends])
         self.missing_outputs = [name for name in tariff.outputs if name not in self._places]
@@ -100,6 +99,27 @@ class Policies:
         self.reasons, self._counting = ["ok"], Lock()  # the next batch is read in another thread
         self.rows_read = self.rows_refused = 0
         self.refusals: dict[str, tuple[int, int]] = {}  # by reason: how many rows, and the first of them
+
+    def _find_columns(self, inputs: dict[str, Input], valuation_date: date | None) -> None:
+        places = {name: self.table.place_of(name, spec.column) for name, spec in self._specs.items()}
+        self._places = {name: place for name, place in places.items() if place is not None}
+        self._periods = Periods(inputs, self.table, self._places, valuation_date)
+
+    def _unfold(self, absent: dict[str, Input], *, with_outputs: bool) -> bool:
+        """Whether inputs without a column run across the headings of a wide rate table."""
+        table = self.table
+        outputs = [name for name, spec in self._tariff.outputs.items() if table.place_of(name, spec.column) is None]
+        corner = fold(CORNER.split(next(filter(None, table.columns), ""))[0])
+        across = {name: spec for name, spec in absent.items() if corner not in (fold(name), fold(spec.column or name))}
+        if not (outputs and across and (found := wide.declared(table.columns, across, outputs[0]))):
+            return False
+        if with_outputs and len(outputs) > 1:
+            raise InputError(
+                f"{table.subject} is a table of one amount, with {' and '.join(across)} across, and does not say "
+                f"whether that is {' or '.join(outputs)}. Give it a row for each policy, and a column for each output."
+            )
+        table.unfold(found if len(outputs) == 1 else found._replace(output="value"))
+        return True
 
     @property
     def identity(self) -> str:
@@ -249,9 +269,8 @@ class Policies:
         domain = self._tariff.domain
         reasons = np.zeros(len(table), dtype=np.int64)
         if ragged := [row - self.rows_read for row in self.table.ragged if 0 <= row - self.rows_read < len(table)]:
-            reasons[ragged] = self._code(
-                f"does not have the header's {len(table.columns)} cells; check its separators and quotes"
-            )
+            width = len((self.table.text or self.table).columns)
+            reasons[ragged] = self._code(f"does not have the header's {width} cells; check its separators and quotes")
 
         def checked(name: str, spec: Input | None, cells: Converted, tolerated: Collection[Fault] = ()) -> np.ndarray:
             if cells.faults is not None:

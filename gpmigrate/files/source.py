@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from gpmigrate.files.reading import Source
 
 PARQUET, TEXT, WORKBOOK = (".parquet", ".pq"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
+PROPHET, GZIP, ZIP = (".rpt", ".pro", ".mpf"), ".gz", ".zip"
+READABLE = *TEXT, *WORKBOOK, *PARQUET, *PROPHET
+TABLES = *READABLE, GZIP, ZIP
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,19 @@ class File:
         return str(self.path)
 
 
+def check_choices(suffix: str, sheet: str | None, encoding: str | None) -> None:
+    if sheet is not None and suffix not in WORKBOOK:
+        raise InputError("--sheet is for a workbook (.xlsx). Leave it out.")
+    if encoding is not None and suffix not in TEXT + PROPHET:
+        raise InputError("--encoding is for a text file (.csv, .tsv or .txt). Leave it out.")
+
+
 def chosen(source: "Source", sheet: str | None, encoding: str | None) -> "Source":
     if sheet is None and encoding is None:
         return source
     suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else ""
-    if sheet is not None and suffix not in WORKBOOK:
-        raise InputError("--sheet is for a workbook (.xlsx). Leave it out.")
-    if encoding is not None and suffix not in TEXT:
-        raise InputError("--encoding is for a text file (.csv, .tsv or .txt). Leave it out.")
+    if suffix not in (GZIP, ZIP):
+        check_choices(suffix, sheet, encoding)
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, ValueError):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
@@ -15,12 +16,15 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from gpmigrate.errors import InputError, suggest
 from gpmigrate.files.dates import EXCEL_EPOCH
-from gpmigrate.files.header import FIRST_ROWS, Header, Row, hits
+from gpmigrate.files.header import FIRST_ROWS, Header, hits
 from gpmigrate.files.padding import column_number, padded, padded_cells
+from gpmigrate.files.stored import Stored
 from gpmigrate.tariff.columns import fold
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_CELLS = 50_000_000
+
+Place = tuple[int, int]  # a cell's row and column, from 0
 
 
 class Sheet(NamedTuple):
@@ -44,20 +48,23 @@ def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[zipfile.ZipFile]:
+def opened(path: Path, content: Path | BytesIO | None = None) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(content or path) as archive:
             _check_size(path, archive)
             yield archive
     except (CalamineError, zipfile.BadZipFile, ParseError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it anew as xlsx, without a password.") from None
 
 
-def read_sheet(path: Path, expected: Collection[str], wanted: str | None) -> Sheet:
+def read_sheet(stored: Stored, expected: Collection[str], wanted: str | None) -> Sheet:
     """The `wanted` sheet, or else the only visible one that holds policies."""
-    with opened(path) as archive:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    path, content = stored.path, stored.whole()
+    with opened(path, content) as archive:
+        with CalamineWorkbook.from_object(
+            content if isinstance(content, Path) else BytesIO(content.getvalue())
+        ) as book:
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names}
             visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         filled = [name for name in sheets if sheets[name].height]
         names = [name for name in filled if (name in visible if wanted is None else fold(name) == fold(wanted))]
@@ -76,10 +83,11 @@ def _epoch(archive: zipfile.ZipFile) -> date:
     return date(1904, 1, 1) if re.search(rb"\bdate1904=.(1|true)", settings) else EXCEL_EPOCH
 
 
-def _choose(path: Path, sheets: dict[str, CalamineSheet], expected: Collection[str]) -> tuple[str, int, int]:
-    """The sheet, its header's row from 0, and the number of title rows."""
-    tops: dict[str, list[Row]] = {
-        name: [*[()] * _corner(sheet)[0], *sheet.to_python(nrows=FIRST_ROWS + 1)] for name, sheet in sheets.items()
+def _choose(path: Path, sheets: dict[str, CalamineSheet], expected: Collection[str]) -> tuple[str, Header, int]:
+    """The sheet, its header, and the number of title rows."""
+    tops: dict[str, list[list[str]]] = {
+        name: [*[[]] * _corner(sheet)[0], *(list(map(_text, row)) for row in sheet.to_python(nrows=FIRST_ROWS + 1))]
+        for name, sheet in sheets.items()
     }
     scores = {name: [hits(row, expected) if row else -1 for row in rows] for name, rows in tops.items()}
     headers = {name: Header.among(tops[name], scores[name]) for name in sheets}
@@ -91,18 +99,19 @@ def _choose(path: Path, sheets: dict[str, CalamineSheet], expected: Collection[s
             f"The sheets {', '.join(holders[:-1])} and {holders[-1]} of {path} seem to hold policies. "
             f'Name one at a time, as with --sheet "{best}".'
         )
-    return best, header.place, header.titles(tops[best], scores[best], f"the sheet {best} of {path}")
+    return best, header, header.titles(tops[best], scores[best], f"the sheet {best} of {path}")
 
 
-def _corner(sheet: CalamineSheet) -> tuple[int, int]:
+def _corner(sheet: CalamineSheet) -> Place:
     return sheet.start or (0, 0)
 
 
-def _tables(sheet: CalamineSheet, header: int, formats: Iterable[tuple[int, int, str]]) -> tuple[pa.Table, pa.Table]:
+def _tables(sheet: CalamineSheet, header: Header, formats: Iterable[tuple[int, int, str]]) -> tuple[pa.Table, pa.Table]:
     top, left = _corner(sheet)
     cells: list[list[Any]] = sheet.to_python(preserve_errors=True)
-    headings, *rows = cells[header - top :]
+    headings, rows = header.names, cells[header.last + 1 - top :]
     kept = [place for place, row in enumerate(rows) if any(cell != "" for cell in row)]
+    _fill_merged(rows, sheet.merged_cell_ranges, header.last + 1, left)
     columns = list(zip(*(rows[place] for place in kept), strict=True)) or [()] * len(headings)
     shown = list(map(_column, columns))
     values = [
@@ -111,15 +120,23 @@ def _tables(sheet: CalamineSheet, header: int, formats: Iterable[tuple[int, int,
     ]
     changed = set()
     for row, column, code in formats:
-        i, j = row - header - 1, column - left
+        i, j = row - header.last - 1, column - left
         cell = rows[i][j] if 0 <= i < len(rows) and 0 <= j < len(headings) else ""
         if isinstance(cell, float) and cell % 1 == 0 and cell >= 0:
             rows[i][j] = padded(int(cell), code)
             changed.add(j)
     for j in changed:
         shown[j] = _column([rows[place][j] for place in kept])
-    names = list(map(_text, headings))
-    return pa.table(values, names=names), pa.table(shown, names=names)
+    return pa.table(values, names=headings), pa.table(shown, names=headings)
+
+
+def _fill_merged(rows: list[list[Any]], ranges: Iterable[tuple[Place, Place]], top: int, left: int) -> None:
+    """A merged cell's value is that of every cell that it covers. `rows` begin at `top` and `left` of the sheet."""
+    for (first_row, first), (last_row, last) in ranges:
+        if 0 <= first_row - top < len(rows) and 0 <= first - left < len(rows[0]):
+            value, covered = rows[first_row - top][first - left], slice(first - left, last - left + 1)
+            for row in rows[first_row - top : last_row - top + 1]:
+                row[covered] = [value if cell == "" else cell for cell in row[covered]]
 
 
 def _column(cells: Sequence[Any]) -> pa.Array:
