@@ -13,9 +13,9 @@ from gpmigrate.formula import Program
 from gpmigrate.surrogates.families.ratio.frame import Block, Features, Frame, Side
 from gpmigrate.surrogates.families.ratio.tables import side_sums
 from gpmigrate.surrogates.families.samples import Rows
-from gpmigrate.surrogates.findings import find
-from gpmigrate.surrogates.jumps import scan
 from gpmigrate.surrogates.registry import create
+from gpmigrate.survey.findings import find
+from gpmigrate.survey.jumps import scan
 from gpmigrate.tariff import Domain, Input, load_tariff
 from gpmigrate.tariff.axes import Axes, roundest
 

@@ -33,8 +33,8 @@ from gpmigrate.surrogates.families.basis.structure import (
 )
 from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
-from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.registry import create
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff import load_tariff, parse_tariff
 from gpmigrate.tariff.axes import Axes
 

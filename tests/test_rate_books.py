@@ -12,13 +12,14 @@ from toys import Toy, fresh_policies
 
 import gpmigrate
 from gpmigrate.arrays import distinct, without
-from gpmigrate.learning.survey import first_design
 from gpmigrate.surrogates.registry import create
 from gpmigrate.surrogates.shell.form import Round, Way
 from gpmigrate.surrogates.shell.knots import knots_of
 from gpmigrate.surrogates.shell.lattice import lattice_of
-from gpmigrate.surrogates.shell.quotes import Quotes, grain
+from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.votes import voted_shell
+from gpmigrate.survey.probes import first_design
+from gpmigrate.survey.rounding import grain
 from gpmigrate.tariff.axes import Axes
 
 PRELUDE = """

@@ -12,7 +12,7 @@ from gpmigrate.surrogates.families.ratio.frame import Frame, Side
 from gpmigrate.surrogates.families.ratio.growth import Space
 from gpmigrate.surrogates.families.ratio.starts import wide_start
 from gpmigrate.surrogates.families.samples import Rows, Sample, proportional_amount
-from gpmigrate.surrogates.findings import findings_of
+from gpmigrate.survey.findings import findings_of
 from gpmigrate.tariff import parse_tariff
 from gpmigrate.tariff.axes import Axes, Axis
 

@@ -20,7 +20,7 @@ from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.lowering import Lowering
 from gpmigrate.surrogates.families.basis.storage import decoded, encoded
 from gpmigrate.surrogates.families.basis.survival import Policies
-from gpmigrate.surrogates.findings import findings_of
+from gpmigrate.survey.findings import findings_of
 from gpmigrate.tariff import load_tariff, parse_tariff
 from gpmigrate.tariff.axes import Axes, Axis
 

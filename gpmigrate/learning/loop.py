@@ -21,11 +21,11 @@ from gpmigrate.learning.risk import Surprises
 from gpmigrate.learning.roughness import ShortLines
 from gpmigrate.learning.scoring import Fresh, output_states
 from gpmigrate.learning.stall import should_measure_scatter, stall_of
-from gpmigrate.learning.survey import challenges, first_design, first_night, jump_probes, open_probes
 from gpmigrate.run import Answers, Run
 from gpmigrate.surrogates.base import Inquiring, Surrogate
-from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.surrogates.predictor import Predictor
+from gpmigrate.survey.findings import findings_of
+from gpmigrate.survey.probes import challenges, first_design, first_night, jump_probes, open_probes
 from gpmigrate.tariff.axes import Axes
 from gpmigrate.workers import HERE, Workers
 

@@ -19,8 +19,8 @@ from gpmigrate.surrogates.families.constants import ROUGH_AXES
 from gpmigrate.surrogates.families.registry import family_type
 from gpmigrate.surrogates.families.samples import Rows
 from gpmigrate.surrogates.families.settings import AutoSettings
-from gpmigrate.surrogates.findings import Findings, findings_of
 from gpmigrate.surrogates.shell.fitted import Shelled
+from gpmigrate.survey.findings import Findings, findings_of
 from gpmigrate.tariff.axes import Axes, Axis
 
 

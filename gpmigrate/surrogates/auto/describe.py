@@ -5,8 +5,8 @@ from itertools import combinations, product
 
 from gpmigrate.surrogates.auto.output import OutputModel
 from gpmigrate.surrogates.auto.regimes import Condition
-from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.wording import listed
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff.axes import Axes, Axis, Weights
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.auto import odd_constants as c
 from gpmigrate.surrogates.auto.surroundings import are_many
-from gpmigrate.surrogates.findings import informative
+from gpmigrate.survey.findings import informative
 from gpmigrate.tariff.axes import Axes
 
 

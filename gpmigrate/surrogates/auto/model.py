@@ -23,8 +23,8 @@ from gpmigrate.surrogates.clock import seconds_left, time_limit
 from gpmigrate.surrogates.families.base import Family
 from gpmigrate.surrogates.families.samples import Rows
 from gpmigrate.surrogates.families.settings import AutoSettings
-from gpmigrate.surrogates.findings import findings_of
 from gpmigrate.surrogates.odd import OddAnswer
+from gpmigrate.survey.findings import findings_of
 from gpmigrate.tariff import Tariff
 from gpmigrate.tariff.axes import Axes
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpmigrate.arrays import Floats, Ints, spread_evenly
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.pieces import Ingredients, find_pieces
-from gpmigrate.surrogates.findings import Findings, find, informative
+from gpmigrate.survey.findings import Findings, find, informative
 from gpmigrate.tariff.axes import Axes
 
 

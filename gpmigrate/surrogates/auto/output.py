@@ -17,9 +17,9 @@ from gpmigrate.surrogates.auto.smooth import SmoothPart
 from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.families.base import Family, Fit, Task
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source, proportional_amount
-from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.shell.form import Round
 from gpmigrate.surrogates.shell.quotes import coarse_step, rounding_of
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff.axes import Axes, Axis
 
 

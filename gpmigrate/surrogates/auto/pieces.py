@@ -10,8 +10,8 @@ from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.families.samples import Source
-from gpmigrate.surrogates.findings import plateaus
 from gpmigrate.surrogates.shell.quotes import rounding_of
+from gpmigrate.survey.findings import plateaus
 from gpmigrate.tariff.axes import Axes, Axis
 
 

@@ -14,12 +14,12 @@ from gpmigrate.surrogates.base import State
 from gpmigrate.surrogates.families.base import Family, Fit, Task
 from gpmigrate.surrogates.families.rounded import Rounded, RoundedOutput
 from gpmigrate.surrogates.families.samples import Rows, Sample, proportional_amount
-from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.book import Book
 from gpmigrate.surrogates.shell.cells import at_top
 from gpmigrate.surrogates.shell.fitted import Shelled
 from gpmigrate.surrogates.shell.quotes import coarse_step, possible_amounts
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes
 

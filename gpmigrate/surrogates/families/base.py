@@ -20,7 +20,7 @@ from gpmigrate.surrogates.base import Estimate, State
 from gpmigrate.surrogates.families.constants import ERROR_QUANTILE, HOPELESS, SURPRISE
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source
 from gpmigrate.surrogates.families.settings import AutoSettings
-from gpmigrate.surrogates.findings import Findings
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff.axes import Axes, Axis
 
 

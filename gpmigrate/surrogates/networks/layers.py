@@ -7,11 +7,14 @@ a(x) = L⁻¹ K(Z, x), the prior of w is N(0, I), and its posterior N(mean, root
 
 import math
 from typing import Any, Literal, Self
+from warnings import catch_warnings
 
 import torch
 from gpytorch.constraints import Positive
 from gpytorch.kernels import MaternKernel, RBFKernel
-from sklearn.cluster import kmeans_plusplus
+from sklearn.cluster import k_means
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import Buffer, Module, Parameter
 
@@ -37,13 +40,10 @@ def centres(x: Tensor, count: int, *, kmeans: bool = True) -> Tensor:
     x = x[torch.randperm(len(x), device=x.device)[:_CLUSTERED_ROWS]]
     points = x[torch.arange(count, device=x.device) % len(x)]
     if kmeans and len(x) > count:
-        points = x[kmeans_plusplus(x.cpu().numpy(), count, random_state=0)[1].tolist()]
-        for _ in range(_LLOYD_STEPS):
-            nearest = torch.cdist(x, points).argmin(dim=1)
-            # By a product: `scatter_reduce` adds in no fixed order on CUDA.
-            members = (nearest == torch.arange(count, device=x.device)[:, None]).to(x.dtype)
-            sizes = members.sum(dim=1, keepdim=True)
-            points = torch.where(sizes > 0, members @ x / sizes.clamp(min=1), points)
+        # Several threads would add in no fixed order. Repeated rows may leave some centres equal.
+        with threadpool_limits(1), catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = k_means(x.cpu().numpy(), count, n_init=1, max_iter=_LLOYD_STEPS, random_state=0)[0]
+        points = x.new_tensor(found)
     return points + 1e-3 * torch.randn_like(points)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, among, without
-from gpmigrate.surrogates.findings import Findings
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell import probes
 from gpmigrate.surrogates.shell.cells import at_top, every_cell
@@ -21,6 +20,7 @@ from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.search import Search
 from gpmigrate.surrogates.shell.table import RateTable
 from gpmigrate.surrogates.shell.votes import step_and_fee, voted_shell
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis
 

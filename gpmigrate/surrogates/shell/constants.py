@@ -3,9 +3,6 @@
 # What the answers show by themselves
 FEW_LEVELS = 12  # an input with no more values may be a mode, a class or a rider
 MANY_LEVELS = 60  # an input with more may be an amount in thousands
-MONEY_STEPS = (1000.0, 100.0, 50.0, 10.0, 5.0, 1.0, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001, 0.0001)
-ON_GRID = 1e-5  # steps
-LEAST_FOR_GRAIN = 24  # different answers; each is an even number of cents with a chance of a half
 COARSE_SHARE = 0.1  # of the answers; the small ones have the tightest tolerance
 ARITHMETIC = 1e-11  # relative: what an unrounded calculator's own arithmetic may add
 HAIR = 1e-7  # steps: above float64's error in a premium, and below the distance of any decimal from a tie

@@ -11,6 +11,7 @@ from gpmigrate.surrogates.shell.knots import Knot, roundest_level
 from gpmigrate.surrogates.shell.quotes import Quotes
 from gpmigrate.surrogates.shell.roundings import binary_orders
 from gpmigrate.surrogates.shell.table import RateTable
+from gpmigrate.survey.constants import ON_GRID
 
 
 def _rng() -> np.random.Generator:
@@ -130,7 +131,7 @@ def telling(table: RateTable) -> Ints:
     (domain, _, levels, _), shell = table.quotes, table.shell
     cells = np.flatnonzero(table.is_open & table.is_on_lattice & (table.counts < c.MOST_IN_A_CELL))
     policies, rng = levels[table.first[cells]], np.random.default_rng([c.SEED, len(levels)])
-    lower = np.floor((table.low + table.high)[cells] / 2 / (shell.step or 1) + c.ON_GRID) * shell.step
+    lower = np.floor((table.low + table.high)[cells] / 2 / (shell.step or 1) + ON_GRID) * shell.step
     chosen, is_found = policies.copy(), np.zeros(len(cells), dtype=bool)
     for _ in range(c.TELLING_DRAWS if len(cells) else 0):
         trial = redrawn(domain, shell, policies, rng)

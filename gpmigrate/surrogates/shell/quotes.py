@@ -8,6 +8,8 @@ from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.form import Role, Term, numbers
 from gpmigrate.surrogates.shell.keys import Key, Keys, entries, grouped, size_of
+from gpmigrate.survey.constants import ON_GRID
+from gpmigrate.survey.rounding import grain
 from gpmigrate.tariff import Domain, Output
 from gpmigrate.tariff.axes import Axes
 
@@ -91,14 +93,4 @@ def coarse_step(spec: Output, values: Floats) -> float:
     """That step if a formula has to round the right way to be within tolerance, and otherwise 0."""
     step = rounding_of(spec, values)
     allowed = step if spec.round == step else step / 2
-    return step if (spec.tolerance(values) < allowed * (1 - c.ON_GRID)).sum() > c.COARSE_SHARE * len(values) else 0.0
-
-
-def grain(values: Floats) -> float:
-    """The coarsest usual step between the values, or 0. Too few values tell nothing."""
-    gaps = np.diff(np.unique(values))
-    for step in c.MONEY_STEPS:
-        whole = np.rint(gaps / step)
-        if np.count_nonzero(whole) >= c.LEAST_FOR_GRAIN and (np.abs(gaps / step - whole) < c.ON_GRID).all():
-            return step
-    return 0.0
+    return step if (spec.tolerance(values) < allowed * (1 - ON_GRID)).sum() > c.COARSE_SHARE * len(values) else 0.0

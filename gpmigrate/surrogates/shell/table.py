@@ -12,6 +12,7 @@ from gpmigrate.surrogates.shell.figures import estimates
 from gpmigrate.surrogates.shell.form import Shell
 from gpmigrate.surrogates.shell.keys import cells_of, entries, look_up, size_of
 from gpmigrate.surrogates.shell.quotes import Quotes
+from gpmigrate.survey.constants import ON_GRID
 from gpmigrate.tariff import Output
 
 
@@ -69,7 +70,7 @@ class RateTable:
 
     def _on_lattice(self, bounds: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         step = self.shell.step
-        return np.ceil(bounds[0] / step - c.ON_GRID) * step, np.floor(bounds[1] / step + c.ON_GRID) * step
+        return np.ceil(bounds[0] / step - ON_GRID) * step, np.floor(bounds[1] / step + ON_GRID) * step
 
     def _exact_bounds(self) -> tuple[Floats, Floats]:
         """By halving: the output rises with the rate, through every rounding."""

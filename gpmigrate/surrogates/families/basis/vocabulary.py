@@ -23,7 +23,7 @@ from gpmigrate.surrogates.families.basis.structure import (
     Years,
     spelt,
 )
-from gpmigrate.surrogates.findings import Findings
+from gpmigrate.survey.findings import Findings
 from gpmigrate.tariff.axes import Axes, Axis, is_frequency
 
 _CERTAIN = (Kind.YEARS, Kind.ENDOWMENT, Kind.ANNUITY)

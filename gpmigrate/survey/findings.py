@@ -10,16 +10,16 @@ from itertools import combinations
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints
-from gpmigrate.surrogates.jumps import scan, scanned_line
-from gpmigrate.surrogates.shell.quotes import grain
-from gpmigrate.surrogates.survey_constants import (
+from gpmigrate.survey.constants import (
     ARITHMETIC,
     CONFIRMATIONS,
     EXTREME_PLATEAU,
     INNER_PLATEAU,
     LEAST_PLATEAU,
 )
-from gpmigrate.surrogates.switches import Switches, ordered_inputs, switches
+from gpmigrate.survey.jumps import scan, scanned_line
+from gpmigrate.survey.rounding import grain
+from gpmigrate.survey.switches import Switches, ordered_inputs, switches
 from gpmigrate.tariff import Output
 from gpmigrate.tariff.axes import Axes, Axis, Weights, roundest
 

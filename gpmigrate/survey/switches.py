@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, row_keys
-from gpmigrate.surrogates import survey_constants as tuned
+from gpmigrate.survey import constants as tuned
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import MAX_TABLE, Axes
 

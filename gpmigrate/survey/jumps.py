@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmigrate.arrays import Floats, Ints, row_keys
-from gpmigrate.surrogates import survey_constants as tuned
+from gpmigrate.survey import constants as tuned
 from gpmigrate.tariff import Domain
 
 

@@ -21,3 +21,8 @@ LEAST_TURN = 20  # times the noise, over the shorter of the two stretches
 # Generations
 SWITCH_TRIES = 3  # pairs of neighbours; one in five may straddle a change
 MAX_SWITCHES = 12  # more are a table
+
+# Rounding
+MONEY_STEPS = (1000.0, 100.0, 50.0, 10.0, 5.0, 1.0, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001, 0.0001)
+ON_GRID = 1e-5  # steps
+LEAST_FOR_GRAIN = 24  # different answers; each is an even number of cents with a chance of a half

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpmigrate.arrays import Bools, Floats, Ints, distinct, without
-from gpmigrate.surrogates.findings import Findings, generations, informative
-from gpmigrate.surrogates.jumps import scan, scanned_line
-from gpmigrate.surrogates.shell.quotes import grain
-from gpmigrate.surrogates.survey_constants import CONFIRMATIONS
+from gpmigrate.survey.constants import CONFIRMATIONS
+from gpmigrate.survey.findings import Findings, generations, informative
+from gpmigrate.survey.jumps import scan, scanned_line
+from gpmigrate.survey.rounding import grain
 from gpmigrate.tariff import Domain
 from gpmigrate.tariff.axes import Axes, Weights
 
