@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from gpmigrate.calculators.belongings import stamp
+from gpmigrate.calculators.belongings import Belongings, stamp
 from gpmigrate.run import Run
 from gpmigrate.run.folder import sha256
 from gpmigrate.run.sources import Origin
@@ -43,6 +43,22 @@ def _calculator(lineage: int, files: Mapping[str, str], written: Collection[str]
     files = {name: files[name] for name in sorted(files) if name not in written}
     fingerprint = sha256(json.dumps(files).encode()) if files else ""
     return Origin(kind="calculator", lineage=lineage, sha256=fingerprint, files=files, written=sorted(written))
+
+
+def renamed(calculator: Origin, earlier: Tariff, tariff: Tariff) -> Origin:
+    """Another run's calculator, with its files named from this tariff's folder.
+
+    A copied folder has its own copy of each file. But an installed module, such as a built-in tariff's, stays put.
+    """
+    module = ((earlier.calculator and earlier.calculator.python) or "").rpartition(":")[0]
+    sources = [name for name in calculator.files if name.endswith(f"{module.rpartition('.')[2]}.py")]
+    if module.endswith(".py") or not (module and sources) or any(stamp(tariff.folder / name) for name in sources):
+        return calculator
+    here = Belongings(tariff.folder)
+    names = {name: here.name(earlier.folder / name) if name.endswith(".py") else name for name in calculator.files}
+    files = {names[name]: digest for name, digest in calculator.files.items()}
+    known = _calculator(calculator.lineage, files, calculator.written)
+    return calculator.model_copy(update={"files": known.files, "sha256": known.sha256})
 
 
 class Follower:
