@@ -211,6 +211,8 @@ def test_a_draft_is_not_misled_by_a_total_row_or_a_stray_cell(savings):
     rows.loc[3, "amount"] = "n/a"
     gpmigrate.init("clean.toml", data=rows, outputs=["premium"])
     rows.loc[12] = ["Total", 999, 999, 1e9, rows.premium.sum()]
-    gpmigrate.init("total.toml", data=rows, outputs=["premium"])
-    assert Path("total.toml").read_text() == Path("clean.toml").read_text()
+    remarks = []
+    gpmigrate.init("total.toml", data=rows, outputs=["premium"], on_remark=remarks.append)
+    assert load_tariff("total.toml").domain.inputs == load_tariff("clean.toml").domain.inputs
+    assert sorted(remark.split(" cannot be used")[0] for remark in remarks) == ["Row 13", "Row 4"]
     assert "amount" in load_tariff("total.toml").domain.names

@@ -260,7 +260,8 @@ def test_init_takes_labels_where_there_are_no_names(cli, outputs):
     workbook("=ROUND(B1*10,2)*LEN(B2)")
     rewrite(b"definedName", b"nothing")
     assert json.loads(cli("init", "new.toml", "--from", "old.xlsx", *outputs, "--json").out) == {
-        "written": ["new.toml"]
+        "written": ["new.toml"],
+        "remarks": [],
     }
     drafted = load_tariff("new.toml")
     assert drafted.calculator.cells == {"Alter": "'Tarif 94'!B1", "Art": "'Tarif 94'!B2", "Beitrag": "'Tarif 94'!B3"}

@@ -24,12 +24,17 @@ def init(
     from gpmigrate.run.folder import quoted
     from gpmigrate.tariff import parse_tariff
 
+    remarks: list[str] = []
     reading = {"decimal": decimal, "sheet": sheet, "encoding": encoding}
-    written = list(map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), **reading)))
+    written = list(
+        map(str, gpmigrate.init(path, data=data, outputs=o.names_of(outputs), on_remark=remarks.append, **reading))
+    )
     repeated = "".join(f" --{option} {quoted(value)}" for option, value in reading.items() if value)
     tariff = "" if path == Path("tariff.toml") else f" {path}"
     has_rows = not parse_tariff(path.read_text(encoding="utf-8")).calculator
     step = f"gpmigrate fit{tariff} --data {data}{repeated}" if has_rows else f"gpmigrate migrate{tariff} --budget 10000"
     o.finish(
-        as_json, {"written": written}, [f"Wrote {' and '.join(written)}.", f"Next: read it through, then `{step}`."]
+        as_json,
+        {"written": written, "remarks": remarks},
+        [f"Wrote {' and '.join(written)}.", *remarks, f"Next: read it through, then `{step}`."],
     )

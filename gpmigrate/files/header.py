@@ -23,6 +23,11 @@ def plain(heading: object) -> str:
     return _UNIT.sub("", fold(heading))
 
 
+def spaced(heading: str) -> str:
+    """Folded, with its words apart: PolicyNo. is policy no."""
+    return " ".join(re.findall(r"[^\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", heading))))
+
+
 def hits(row: Row, expected: Collection[str]) -> int:
     """How many of the `expected` names, which are folded, the row holds."""
     corner = CORNER.split(next(filter(None, map(fold, row)), ""))[0]

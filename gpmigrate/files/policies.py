@@ -17,7 +17,7 @@ from gpmigrate.errors import InputError
 from gpmigrate.files import wide
 from gpmigrate.files.cells import Converted, Converter, Fault, explain_fault
 from gpmigrate.files.dates import DateReader
-from gpmigrate.files.header import CORNER
+from gpmigrate.files.header import CORNER, spaced
 from gpmigrate.files.marks import MixedMarksError
 from gpmigrate.files.periods import Periods, date_columns
 from gpmigrate.files.reading import Source, Table
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
 
 def _resembles(heading: str, name: str) -> bool:
     """As `Premium 2026`, `GrossPremium` and `premum` resemble premium."""
-    words, own = (re.findall(r"[^\W\d]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", text))) for text in (heading, name))
+    words, own = (re.findall(r"[^\W\d]+", spaced(text)) for text in (heading, name))
     if not own or _NO_AMOUNT & (set(words) - set(own)):
         return False
     return set(own) <= set(words) or SequenceMatcher(None, "".join(words), "".join(own)).ratio() >= 0.85

@@ -1,12 +1,11 @@
 """Drafts a tariff file from a workbook that calculates: its names, labels and data validations."""
 
-import keyword
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from gpmigrate.errors import InputError
-from gpmigrate.files.draft import key, quoted, tolerance_for
+from gpmigrate.files.drafts.document import Draft, Entry, is_name, range_of, tolerance_for, written
 from gpmigrate.files.formulas import Area, Book, Cell
 from gpmigrate.tariff.columns import decimals_of, fold
 
@@ -15,7 +14,7 @@ _ROUNDED = re.compile(r"=ROUND(?:UP|DOWN)?\(([^()]*),\s*(\d)\)")
 _INNERMOST = re.compile(r"\([^()]*\)")
 
 
-def draft_from_workbook(book: Book, place: str, outputs: Sequence[str]) -> str:
+def draft_from_workbook(book: Book, place: str, outputs: Sequence[str]) -> Draft:
     """`place` is the workbook's path from the tariff file's folder."""
     names = {cell: name for name, cell in book.named_cells()}
     results = list(dict.fromkeys(map(book.cell, outputs))) or _results(book, names)
@@ -36,23 +35,14 @@ def draft_from_workbook(book: Book, place: str, outputs: Sequence[str]) -> str:
     inputs = ([cell for cell in entered if cell.sheet in fronts] or entered)[:_MOST]
     words = _words(book, [*inputs, *results], names)
     others = [f"{names.get(cell) or _label(book, cell)} ({cell})" for cell in entered if cell not in inputs]
-    return "\n".join(
-        [
-            "# Drafted from a workbook. Check the ranges and tolerances against the tariff's terms,",
-            "# add its constraints, and remove any input that is a fixed rate of the tariff.",
-            'name = "drafted"',
-            "constraints = []",
-            "\n[calculator]",
-            f"workbook = {quoted(place)}",
-            "\n[calculator.cells]",
-            *(f"{key(word)} = {quoted(_reference(book, cell, names))}" for cell, word in words.items()),
-            "\n[inputs]",
-            *(f"{key(words[cell])} = {rules[cell] or _as_saved(book.saved[cell])}" for cell in inputs),
-            *([f"# These keep their saved values: {quoted(', '.join(others[:_MOST]))[1:-1]}"] if others else []),
-            "\n[outputs]  # passes where |error| <= max(abs, rel * |true value|)",
-            *(f"{key(words[cell])} = {tolerance_for(_decimals(book, cell))}" for cell in results),
-            "",
-        ]
+    cells = {word: _reference(book, cell, names) for cell, word in words.items()}
+    return written(
+        "Drafted from a workbook. Check the ranges and tolerances against the tariff's terms, add its constraints, "
+        "and remove any input that is a fixed rate of the tariff.",
+        [f"These keep their saved values: {', '.join(others[:_MOST])}."] * bool(others),
+        {"constraints": [], "calculator": {"workbook": place, "cells": cells}},
+        {words[cell]: rules[cell] or _as_saved(book.saved[cell]) for cell in inputs},
+        {words[cell]: tolerance_for(_decimals(book, cell)) for cell in results},
     )
 
 
@@ -73,7 +63,7 @@ def _words(book: Book, cells: list[Cell], names: dict[Cell, str]) -> dict[Cell, 
     words: dict[Cell, str] = {}
     for cell in cells:
         word = "_".join(re.findall(r"[^\W_]+", names.get(cell) or _label(book, cell)))
-        if not word.isidentifier() or keyword.iskeyword(word) or fold(word) in map(fold, words.values()):
+        if not is_name(word) or fold(word) in map(fold, words.values()):
             word = "_".join(re.findall(r"[^\W_]+", f"cell {cell}"))
         words[cell] = word
     return words
@@ -84,28 +74,27 @@ def _reference(book: Book, cell: Cell, names: dict[Cell, str]) -> str:
     return names[cell] if is_unique else str(cell)
 
 
-def _literal(value: Any) -> str:
-    return str(value).lower() if isinstance(value, int | float) else quoted(str(value))
+def _literal(value: Any) -> float | str:
+    return value if isinstance(value, int | float) else str(value)
 
 
-def _as_saved(value: Any) -> str:
+def _as_saved(value: Any) -> Entry:
     wanted = "list the others" if isinstance(value, str) else "list the others, or give min and max"
-    return f"{{ values = [{_literal(value)}] }}  # only the saved value: {wanted}"
+    return Entry({"values": [_literal(value)]}, f"only the saved value: {wanted}")
 
 
-def _allowed(book: Book, cell: Cell) -> str | None:
+def _allowed(book: Book, cell: Cell) -> Entry | None:
     """What Excel's data validation lets one enter there."""
     for rule in book.source[cell.sheet].data_validations.dataValidation:
         if not any(Area.at(cell.sheet, covered.coord).holds(cell) for covered in rule.sqref.ranges):
             continue
         first, second = (_constants(book, cell, text or "") for text in (rule.formula1, rule.formula2))
         if rule.type == "list" and first and len({isinstance(value, str) for value in first}) == 1:
-            return f"{{ values = [{', '.join({fold(value): _literal(value) for value in first}.values())}] }}"
+            return Entry({"values": list({fold(value): _literal(value) for value in first}.values())})
         ends = [end for end in (*first, *second) if type(end) in (int, float)]
         if rule.type in ("whole", "decimal") and rule.operator in (None, "between") and len(ends) == 2:
             decimals = max(2, *map(decimals_of, ends)) if rule.type == "decimal" else 0
-            step = f", step = {10**-decimals:.{decimals}f}" if decimals else ""
-            return f"{{ min = {ends[0]:.{decimals}f}, max = {ends[1]:.{decimals}f}{step} }}"
+            return Entry(range_of(ends[0], ends[1], decimals))
     return None
 
 
