@@ -1,7 +1,14 @@
 """Checks of the arguments that several verbs share."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from gpmigrate.certification.bounds import LEAST_SHARE, SHARE
 from gpmigrate.errors import InputError
+from gpmigrate.places import DEFAULT_RUN
+
+if TYPE_CHECKING:
+    from gpmigrate.portfolio.project import Project
 
 
 def check_share(share: float | None, portfolio: object) -> None:
@@ -9,6 +16,21 @@ def check_share(share: float | None, portfolio: object) -> None:
         raise InputError("--share is for a sample of the domain, and a portfolio is checked whole. Leave one out.")
     if share is not None and not (isinstance(share, float) and LEAST_SHARE <= share <= SHARE):
         raise InputError(f"The share {share} cannot be used. Give one from {LEAST_SHARE:f} to {SHARE}.")
+
+
+def open_project(project: str | Path, run: str | Path) -> "Project":
+    from gpmigrate.portfolio.project import Project
+
+    if Path(run) != DEFAULT_RUN:
+        raise InputError("The project file names its runs. Leave out --run.")
+    return Project(project)
+
+
+def check_needs_portfolio(portfolio: object, **options: object) -> None:
+    for name, value in options.items():
+        if portfolio is None and value is not None:
+            purpose = "the reconciliation of a portfolio" if name == "out" else "a portfolio"
+            raise InputError(f"--{name.replace('_', '-')} is for {purpose}. Add --portfolio FILE, or leave it out.")
 
 
 def checked_reason(reason: str) -> str:

@@ -1,36 +1,49 @@
 """Measures a frozen model against the truth."""
 
 from collections.abc import Iterable, Iterator
+from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from gpmigrate.api import ASKING
-from gpmigrate.api.arguments import check_budget, check_share
+from gpmigrate.api.arguments import check_budget, check_needs_portfolio, check_share, open_project
 from gpmigrate.api.fit import warm_up_calculator
 from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.records import Certificate
-from gpmigrate.certification.standing import about_the_domain, judge_of
-from gpmigrate.errors import InputError
-from gpmigrate.files.source import chosen
+from gpmigrate.certification.standing import Judge, about_the_domain, judge_of
+from gpmigrate.files.source import as_date, chosen
 from gpmigrate.learning.progress import Listener, Progress, unheard
 from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.portfolio.terms import Terms
 from gpmigrate.run import Run
-from gpmigrate.run.folder import check_outside_runs
-from gpmigrate.workers import open_workers
+from gpmigrate.workers import Workers, open_workers
 
 if TYPE_CHECKING:
-    from gpmigrate.files.policies import Batch, Policies
+    from gpmigrate.certification.verdict import PortfolioVerdict
+    from gpmigrate.files.policies import Batch
     from gpmigrate.files.reading import Source
+    from gpmigrate.portfolio.contracts import Contracts
+    from gpmigrate.portfolio.output import Sink
+    from gpmigrate.portfolio.project import Project
     from gpmigrate.surrogates.spreading import Predicted
 
 
-def certify(
+@overload
+def certify(portfolio: "Source", *, project: str | Path, **options: Any) -> "PortfolioVerdict": ...
+@overload
+def certify(portfolio: "Source | None" = None, *, project: None = None, **options: Any) -> Certificate: ...
+def certify(  # type: ignore[misc]
     portfolio: "Source | None" = None,
     *,
     run: str | Path = DEFAULT_RUN,
+    project: str | Path | None = None,
     budget: int | None = None,
     share: float | None = None,
     out: str | Path | None = None,
+    valuation_date: str | date | None = None,
+    contract_column: str | None = None,
+    exceptions: "Source | None" = None,
+    totals: "Source | None" = None,
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -38,50 +51,118 @@ def certify(
     workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
-) -> Certificate:
+) -> "Certificate | PortfolioVerdict":
     """Certify the whole domain, or the contracts of a `portfolio`. `budget` caps the new calls.
 
     A sampled certificate bounds the `share` of wrong policies. A portfolio's reconciliation is written to `out`.
+    With a `project`, each contract goes to the run of its tariff.
     """
-    if out is not None and portfolio is None:
-        raise InputError("--out is for the reconciliation of a portfolio. Add --portfolio FILE, or leave it out.")
+    terms = Terms(None, as_date(valuation_date), contract_column, exceptions, totals)
+    check_needs_portfolio(portfolio, out=out, project=project, **terms._asdict())
     check_share(share, portfolio)
     check_budget(budget)
-    folder = Run(Path(run))
-    stored = folder.require_model()
-    if portfolio is None and folder.is_sealed and (shown := _exhaustive(folder)):
-        folder.read_model_files(stored)
-        return shown
+    opened = Run(Path(run)) if project is None else open_project(project, run)
+    if isinstance(opened, Run):
+        stored = opened.require_model()
+        if portfolio is None and opened.is_sealed and (shown := _exhaustive(opened)):
+            opened.read_model_files(stored)
+            return shown
+    with open_workers(workers, scheduler, ASKING) as pool:
+        work = _Work(device, pool, on_progress)
+        if portfolio is None:
+            assert isinstance(opened, Run)
+            return _domain(opened, share or SHARE, budget, work)
+        source, terms = chosen(portfolio, sheet, encoding), terms._replace(decimal=decimal)
+        if isinstance(opened, Run):
+            return _portfolio(opened, source, terms, budget, out, work)
+        return _project(opened, source, opened.terms(terms), budget, out, work)
 
-    policies = None if portfolio is None else read_portfolio(chosen(portfolio, sheet, encoding), folder, decimal, out)
-    with open_workers(workers, scheduler, ASKING) as pool, Run.lock(folder.path):
-        if policies is None or policies.missing_outputs:
-            warm_up_calculator(pool, folder.tariff)
+
+class _Work(NamedTuple):
+    device: str
+    pool: Workers
+    on_progress: Listener
+
+
+def _limit(run: Run, budget: int | None) -> int | None:
+    return None if budget is None else run.ledger.calls().total + budget
+
+
+def _domain(run: Run, share: float, budget: int | None, work: _Work) -> Certificate:
+    with Run.lock(run.path):
+        warm_up_calculator(work.pool, run.tariff)
         from gpmigrate.certification.moved import unmoved
         from gpmigrate.learning.loop import Loop
 
-        loop = Loop(folder, device, None if budget is None else folder.ledger.calls().total + budget, on_progress, pool)
-        unmoved(folder, loop.predictor)
-        if policies is None:
-            issued = loop.certifier(share or SHARE).certify(loop.hunt, budget)
-            assert issued
-            judge = loop.certifier().judge()
-            judge.uphold()
-            return next(found.certificate for found in judge.all() if found.issued.file == issued.file)
+        loop = Loop(run, work.device, _limit(run, budget), work.on_progress, work.pool)
+        unmoved(run, loop.predictor)
+        issued = loop.certifier(share).certify(loop.hunt, budget)
+        assert issued
+        judge = loop.certifier().judge()
+        judge.uphold()
+        return next(found.certificate for found in judge.all() if found.issued.file == issued.file)
 
-        from gpmigrate.certification.portfolio import certify_portfolio
-        from gpmigrate.surrogates.predictor import Packed
-        from gpmigrate.surrogates.spreading import predictions
 
-        def predicting(batches: "Iterable[Batch]") -> "Iterator[tuple[Batch, Predicted]]":
-            for batch, predicted in predictions(loop.predictor, Packed.of(folder, device), batches, pool):
-                yield batch, predicted
-                on_progress(Progress("rows", batch.last_row, policies.table.rows))
+def _portfolio(
+    run: Run, source: "Source", terms: Terms, budget: int | None, out: str | Path | None, work: _Work
+) -> Certificate:
+    from gpmigrate.api.portfolio import check_out, output_to
+    from gpmigrate.certification.verdict import verdict_of_one
+    from gpmigrate.portfolio.contracts import read_contracts
+    from gpmigrate.reporting.totals import sheet
 
-        certificate = certify_portfolio(
-            folder, loop.predictor, loop.runner, policies, predicting, None if out is None else Path(out)
+    check_out(out, source, terms)
+    contracts = read_contracts(source, run.tariff, terms, to_check=True)
+    with output_to(out, contracts.table) as output:
+        certificate = _contracts(run, contracts, output, budget, work)
+        if output:
+            output.add_totals(sheet(verdict_of_one(run, certificate)))
+    return certificate
+
+
+def _project(
+    project: "Project", source: "Source", terms: Terms, budget: int | None, out: str | Path | None, work: _Work
+) -> "PortfolioVerdict":
+    from gpmigrate.api.portfolio import check_each, check_out, contracts_to_check
+    from gpmigrate.certification.portfolio import check_affordable
+    from gpmigrate.portfolio.routing import Routed
+
+    check_out(out, source, terms)
+    routed = Routed(source, project, terms, to_check=True)
+    parts = contracts_to_check(project, routed, {})
+    if budget is not None:
+        check_affordable([(project.runs[name], contracts) for name, contracts in parts.items()], budget)
+
+    def check(name: str, contracts: "Contracts", reconcile: "Sink | None", left: int | None) -> None:
+        _contracts(project.runs[name], contracts, reconcile, left, work)
+
+    return check_each(project, routed, parts, check, budget, out)
+
+
+def _contracts(
+    run: Run, contracts: "Contracts", reconcile: "Sink | None", budget: int | None, work: _Work
+) -> Certificate:
+    from gpmigrate.calculators.choice import runner_for
+    from gpmigrate.certification.moved import unmoved
+    from gpmigrate.certification.portfolio import certify_portfolio
+    from gpmigrate.surrogates.predictor import Packed, Predictor
+    from gpmigrate.surrogates.spreading import predictions
+
+    def predicting(batches: "Iterable[Batch]") -> "Iterator[tuple[Batch, Predicted]]":
+        for batch, predicted in predictions(model, packed, batches, work.pool):
+            yield batch, predicted
+            work.on_progress(Progress("rows", batch.last_row, contracts.table.rows))
+
+    with Run.lock(run.path):
+        if contracts.missing_outputs:
+            warm_up_calculator(work.pool, run.tariff)
+        packed, limit = Packed.of(run, work.device), _limit(run, budget)
+        model = unmoved(run, Predictor.unpack(packed))
+        runner = runner_for(
+            run, limit, lambda n: work.on_progress(Progress("asking the calculator", n, limit)), work.pool
         )
-        loop.certifier().judge().uphold()
+        certificate = certify_portfolio(run, model, runner, contracts, predicting, reconcile)
+        Judge.of(run, model).uphold()
         return certificate
 
 
@@ -91,13 +172,3 @@ def _exhaustive(run: Run) -> Certificate | None:
     if found and found.stands and found.attempt.scope == "exhaustive" and not found.issued.is_old:
         return found.issued if found.issued.declarations == found.declarations else None
     return None
-
-
-def read_portfolio(source: "Source", run: Run, decimal: str | None, out: str | Path | None) -> "Policies":
-    from gpmigrate.files.policies import Policies
-    from gpmigrate.files.writing import check_table_destination
-
-    if out is not None:
-        check_table_destination(Path(out), source)
-        check_outside_runs(Path(out))
-    return Policies(source, run.tariff, decimal, with_outputs=True)

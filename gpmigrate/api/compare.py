@@ -1,39 +1,58 @@
 """Tests a new calculator against the old one."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from gpmigrate.api import ASKING
-from gpmigrate.api.arguments import check_budget, check_count, check_share
-from gpmigrate.api.certify import read_portfolio
+from gpmigrate.api.arguments import check_budget, check_count, check_needs_portfolio, check_share, open_project
+from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.comparisons import ComparisonStanding, standing_of
 from gpmigrate.certification.records import Attempts
 from gpmigrate.certification.standing import Judge
 from gpmigrate.comparison.naming import named
 from gpmigrate.errors import InputError
-from gpmigrate.files.source import chosen
+from gpmigrate.files.source import as_date, chosen
 from gpmigrate.learning.progress import Listener, Progress, unheard
 from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.portfolio.terms import Terms
 from gpmigrate.run import Run
-from gpmigrate.workers import open_workers
+from gpmigrate.workers import Workers, open_workers
 
 if TYPE_CHECKING:
+    from gpmigrate.certification.verdict import PortfolioVerdict
+    from gpmigrate.comparison.comparer import Comparer
     from gpmigrate.files.reading import Source
+    from gpmigrate.portfolio.contracts import Contracts
+    from gpmigrate.portfolio.output import Sink
+    from gpmigrate.portfolio.project import Project
 
 
-def compare(
-    new: str | Path | Sequence[str],
+New = str | Path | Sequence[str]
+
+
+@overload
+def compare(new: New | None = None, *, project: str | Path, **options: Any) -> "PortfolioVerdict": ...
+@overload
+def compare(new: New, *, project: None = None, **options: Any) -> ComparisonStanding: ...
+def compare(  # type: ignore[misc]
+    new: New | None = None,
     *,
     run: str | Path = DEFAULT_RUN,
+    project: str | Path | None = None,
     portfolio: "Source | None" = None,
     out: str | Path | None = None,
     budget: int | None = None,
     policies: int | None = None,
     share: float | None = None,
     parameters: Mapping[str, Any] | None = None,
+    valuation_date: str | date | None = None,
+    contract_column: str | None = None,
+    exceptions: "Source | None" = None,
+    totals: "Source | None" = None,
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -41,52 +60,110 @@ def compare(
     workers: int | None = None,
     scheduler: str | None = None,
     on_progress: Listener = unheard,
-) -> ComparisonStanding:
+) -> "ComparisonStanding | PortfolioVerdict":
     """Find and describe where `new` differs from the old calculator, and certify it where it does not.
 
     `new` is "FILE.py:FUNCTION", a program (as a list, with its arguments), a workbook, a file of results, or a TOML
-    file with a `[calculator]`. `budget` caps the new calls to the old calculator.
+    file with a `[calculator]`. `budget` caps the new calls to the old calculator. A `project` may name a new
+    calculator for each of its tariffs.
     """
-    folder = Run(Path(run))
-    folder.require_model()
-    calculator = named(new, folder, parameters or {})
-    results = None
-    if calculator.section.get("batch"):
+    opened = Run(Path(run)) if project is None else open_project(project, run)
+    if isinstance(opened, Run):
+        opened.require_model()
+        calculators = {"": named(new or [], opened, parameters or {})}
+    else:
+        calculators = _calculators(opened, new, parameters or {})
+    if results := next(filter(None, map(_results, calculators.values())), None):
         if portfolio is not None:
             raise InputError("A file of results is compared on its own contracts. Leave out --portfolio.")
-        portfolio = results = Path(calculator.folders[-1], *calculator.section["files"])
+        portfolio = results
     check_budget(budget)
     check_share(share, portfolio)
     if policies is not None:
         check_count("number of policies", policies, 1)
         if portfolio is not None:
             raise InputError("--policies is for a sample of the domain, and a file is compared whole. Leave it out.")
-    if out is not None and portfolio is None:
-        raise InputError("--out is for the reconciliation of a portfolio. Add --portfolio FILE, or leave it out.")
+    terms = Terms(None, as_date(valuation_date), contract_column, exceptions, totals)
+    check_needs_portfolio(portfolio, out=out, project=project, **terms._asdict())
+    terms = terms._replace(decimal=decimal)
+    terms = terms if isinstance(opened, Run) else opened.terms(terms)
 
+    from gpmigrate.api.portfolio import check_each, check_out, contracts_to_check, output_to
+    from gpmigrate.certification.verdict import verdict_of_one
+    from gpmigrate.portfolio.contracts import read_contracts
+    from gpmigrate.portfolio.routing import Routed
+    from gpmigrate.reporting import totals as tables
+
+    def check(
+        name: str, contracts: "Contracts | None", reconcile: "Sink | None", left: int | None
+    ) -> ComparisonStanding:
+        folder = opened if isinstance(opened, Run) else opened.runs[name]
+        with _comparing(folder, calculators[name], contracts, left, device, pool, on_progress) as comparer:
+            if contracts:
+                found = comparer.on_contracts(contracts.without_outputs() if results else contracts, reconcile)
+            else:
+                found = comparer.on_the_domain(policies, share or SHARE)
+        return standing_of(folder, found, Attempts(folder))
+
+    with open_workers(workers, scheduler, ASKING) as pool:
+        if portfolio is None:
+            return check("", None, None, budget)
+        check_out(out, source := chosen(portfolio, sheet, encoding), terms)
+        if isinstance(opened, Run):
+            contracts = read_contracts(source, opened.tariff, terms, to_check=True)
+            with output_to(out, contracts.table) as output:
+                found = check("", contracts, output, budget)
+                if output and found.certificate:
+                    output.add_totals(tables.sheet(verdict_of_one(opened, found.certificate)))
+            return found
+        routed = Routed(source, opened, terms, to_check=True)
+        for name in set(routed.tariffs).difference(calculators):
+            raise InputError(f'{opened.path} names no new calculator for {name}. Add new = "FILE.py:FUNCTION" there.')
+        parts = contracts_to_check(opened, routed, {name: calculators[name].call for name in routed.tariffs})
+        return check_each(opened, routed, parts, check, budget, out)
+
+
+def _results(calculator: NewCalculator) -> Path | None:
+    return Path(calculator.folders[-1], *calculator.section["files"]) if calculator.section.get("batch") else None
+
+
+def _calculators(project: "Project", new: New | None, parameters: Mapping[str, Any]) -> dict[str, NewCalculator]:
+    """One that is given serves every tariff, and a file of results gets no parameters."""
+    found = {}
+    for name, entry in project.entries.items():
+        if word := new or entry.new:
+            run, base = project.runs[name], Path() if new else project.folder
+            if not _results(calculator := named(word, run, parameters, base)):
+                calculator = named(word, run, entry.parameters | dict(parameters), base)
+            elif not new:
+                raise InputError(f"{project.path}: new names a file of results. Give one for all tariffs as NEW.")
+            found[name] = calculator
+    return found
+
+
+@contextmanager
+def _comparing(
+    run: Run,
+    calculator: NewCalculator,
+    contracts: "Contracts | None",
+    budget: int | None,
+    device: str,
+    pool: Workers,
+    on_progress: Listener,
+) -> "Iterator[Comparer]":
     from gpmigrate.calculators.choice import runner_for
     from gpmigrate.certification.moved import unmoved
     from gpmigrate.comparison.asking import read_results, running
     from gpmigrate.comparison.comparer import Comparer
-    from gpmigrate.files.policies import Policies
     from gpmigrate.surrogates.predictor import Predictor
 
-    contracts = None if portfolio is None else read_portfolio(chosen(portfolio, sheet, encoding), folder, decimal, out)
-    with open_workers(workers, scheduler, ASKING) as pool, Run.lock(folder.path), ExitStack() as stack:
-        model = unmoved(folder, Predictor.load(folder, device))
-        if results and contracts:
-            subject = read_results(folder, calculator, contracts)
-            contracts = Policies(chosen(results, sheet, encoding), folder.tariff, decimal, with_outputs=False)
+    with Run.lock(run.path), ExitStack() as stack:
+        model = unmoved(run, Predictor.load(run, device))
+        if _results(calculator) and contracts:
+            subject = read_results(run, calculator, contracts)
         else:
-            subject = stack.enter_context(running(folder, calculator))
-        limit = None if budget is None else folder.ledger.calls().total + budget
-        runner = runner_for(
-            folder, limit, lambda done: on_progress(Progress("asking the calculator", done, limit)), pool
-        )
-        comparer = Comparer(folder, model, subject, runner, budget, on_progress)
-        if contracts:
-            found = comparer.on_contracts(contracts, None if out is None else Path(out))
-        else:
-            found = comparer.on_the_domain(policies, share or SHARE)
-        Judge.of(folder, model).uphold()
-        return standing_of(folder, found, Attempts(folder))
+            subject = stack.enter_context(running(run, calculator))
+        limit = None if budget is None else run.ledger.calls().total + budget
+        runner = runner_for(run, limit, lambda done: on_progress(Progress("asking the calculator", done, limit)), pool)
+        yield Comparer(run, model, subject, runner, budget, on_progress)
+        Judge.of(run, model).uphold()

@@ -1,6 +1,7 @@
 """Starts a run."""
 
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from gpmigrate.api import ASKING
 from gpmigrate.api.arguments import check_budget, check_count
 from gpmigrate.api.status import Status, status
 from gpmigrate.errors import InputError
-from gpmigrate.files.source import chosen
+from gpmigrate.files.source import as_date, chosen
 from gpmigrate.learning.progress import Listener, unheard
 from gpmigrate.mortality import candidates_of
 from gpmigrate.places import DEFAULT_RUN
@@ -32,6 +33,7 @@ def fit(
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
     tune: int = 0,
+    valuation_date: str | date | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -54,7 +56,9 @@ def fit(
     from gpmigrate.api.given import read_given
 
     candidates_of(loaded)  # a table that cannot be read is named before any call is paid for
-    labelled = None if data is None else read_given(chosen(data, sheet, encoding), loaded, decimal)
+    labelled = (
+        None if data is None else read_given(chosen(data, sheet, encoding), loaded, decimal, as_date(valuation_date))
+    )
 
     choices = {"model": model, "hyperparameters": hp, "seed": seed, "tune": tune}
     setup = Setup.of(loaded, path, data_sha256=labelled and labelled.sha256, **choices)

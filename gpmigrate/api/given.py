@@ -1,5 +1,6 @@
 """The answers that `fit --data` starts from, each with its source."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,10 +28,10 @@ def name_of(source: Source) -> str:
     return "a data frame" if isinstance(source, pd.DataFrame) else Path(source).name
 
 
-def read_given(data: Source, tariff: Tariff, decimal: str | None) -> Given:
+def read_given(data: Source, tariff: Tariff, decimal: str | None, valuation_date: date | None) -> Given:
     if isinstance(data, str | Path) and Run.exists(Path(data)):
         return _answers_of(Run(Path(data)), tariff)
-    rows = read_labelled(data, tariff, decimal)
+    rows = read_labelled(data, tariff, decimal, valuation_date=valuation_date)
     origin = Origin(kind="labelled", lineage=1, sha256=rows.sha256, name=name_of(data))
     return Given([(origin, Answers(rows.levels, rows.outputs))], rows.sha256, rows.refusals, rows.account)
 

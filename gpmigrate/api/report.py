@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from gpmigrate.api.verify import verify
+from gpmigrate.api.arguments import open_project
+from gpmigrate.api.verify import verify, verify_project
+from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
 from gpmigrate.run.folder import check_outside_runs
@@ -10,12 +12,25 @@ from gpmigrate.storage import check_destination
 
 
 def report(
-    out: str | Path, *, run: str | Path = DEFAULT_RUN, axes: tuple[str, ...] | list[str] = (), device: str = "auto"
+    out: str | Path,
+    *,
+    run: str | Path = DEFAULT_RUN,
+    project: str | Path | None = None,
+    axes: tuple[str, ...] | list[str] = (),
+    device: str = "auto",
 ) -> Path:
     """Write one offline page for an auditor. `axes` names the two inputs of its maps."""
-    folder = Run(Path(run))
+    folder = Run(Path(run)) if project is None else open_project(project, run)
     check_destination(Path(out), (".html", ".htm"))
     check_outside_runs(Path(out))
+    if not isinstance(folder, Run):
+        from gpmigrate.reporting.project import write_project_report
+
+        if axes:
+            raise InputError("--axes is for the maps in the report of one run. Leave it out.")
+        found = verify_project(folder, device)
+        write_project_report(folder, Path(out), found.verdicts, found.faults, certified=found.certified)
+        return Path(out)
 
     from gpmigrate.api.status import status
     from gpmigrate.reporting.page import write_report

@@ -1,19 +1,24 @@
 """Says where a run stands, and what to do next."""
 
+from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from pydantic import BaseModel
 
+from gpmigrate.api.arguments import open_project
 from gpmigrate.calculators.batch import how_to_carry, wanted
 from gpmigrate.calculators.runner import RECHECKS
 from gpmigrate.certification.bounds import HUNT, LISTED_BY_DEFAULT, draws_of
 from gpmigrate.certification.comparisons import ComparisonStanding, comparisons_of, standing_of
 from gpmigrate.certification.records import Certificate
-from gpmigrate.certification.standing import REFITTED, Judge, State, about_the_domain, judge_of
+from gpmigrate.certification.standing import REFITTED, Judge, State, about_the_domain, is_signed_off, judge_of
+from gpmigrate.certification.verdict import PortfolioVerdict, verdicts_of
 from gpmigrate.learning.progress import Notes, Round, Stall
 from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.portfolio.project import Project
 from gpmigrate.run import Run
+from gpmigrate.run.folder import quoted
 from gpmigrate.storage import file_sha256
 from gpmigrate.surrogates.odd import OddAnswer, notices_of
 from gpmigrate.tariff.rejections import likely_constraints
@@ -28,6 +33,9 @@ class PortfolioStanding(BaseModel):
     sha256: str
     sheet: str | None
     decimal: str | None
+    valuation_date: date | None
+    tariff: str | None  # where it is about that tariff's contracts in a project's file
+    accepted: int
     number: int
     file: str
     state: State
@@ -67,6 +75,16 @@ class Status(Standing):
     next_step: str
 
 
+class ProjectStatus(BaseModel):
+    """`certified` speaks of the files that were checked last, and not of any tariff's whole domain."""
+
+    project: str
+    certified: bool
+    verdicts: list[PortfolioVerdict]  # of the models, and of the new calculators
+    tariffs: dict[str, Standing]
+    next_step: str
+
+
 def standing(run: str | Path = DEFAULT_RUN) -> Standing:
     return _standing(judge_of(Run(Path(run))))
 
@@ -80,6 +98,9 @@ def _standing(judge: Judge) -> Standing:
             sha256=found.issued.portfolio.sha256,
             sheet=found.issued.portfolio.sheet,
             decimal=found.issued.portfolio.decimal,
+            valuation_date=found.issued.portfolio.valuation_date,
+            tariff=found.issued.portfolio.tariff,
+            accepted=found.issued.portfolio.accepted,
             number=found.attempt.number,
             file=found.attempt.file,
             state=found.state,
@@ -107,8 +128,26 @@ def _standing(judge: Judge) -> Standing:
     )
 
 
-def status(run: str | Path = DEFAULT_RUN) -> Status:
-    """Report on a run. This never loads the calculator, and the model only for answers newer than its certificate."""
+def project_status(project: Project) -> ProjectStatus:
+    verdicts, option = verdicts_of(project), f"--project {quoted(project.path)}"
+    step = f"Check the contracts: `gpmigrate certify {option} --portfolio FILE`."
+    if certified := is_signed_off([verdict.state for verdict in verdicts]):
+        step = f"Hand it over: `gpmigrate report {option} --out report.html`."
+    for verdict in reversed([verdict for verdict in verdicts if not verdict.certified]):
+        verb = "certify" if verdict.subject == "model" else "compare"
+        step = f"Settle what stands in the way, then repeat `gpmigrate {verb} {option}` on the file."
+    tariffs = {name: _standing(judge_of(run)) for name, run in project.runs.items()}
+    return ProjectStatus(project=project.name, certified=certified, verdicts=verdicts, tariffs=tariffs, next_step=step)
+
+
+@overload
+def status(run: str | Path = DEFAULT_RUN, *, project: str | Path) -> ProjectStatus: ...
+@overload
+def status(run: str | Path = DEFAULT_RUN, *, project: None = None) -> Status: ...
+def status(run: str | Path = DEFAULT_RUN, *, project: str | Path | None = None) -> Status | ProjectStatus:
+    """Of a run or a project. This loads no calculator, and a model only for answers newer than its certificate."""
+    if project is not None:
+        return project_status(open_project(project, run))
     judge = judge_of(folder := Run(Path(run)))
     now, stored, attempts = _standing(judge), folder.model(), judge.attempts
     rounds = (notes := Notes.model_validate(stored.notes if stored else {})).rounds

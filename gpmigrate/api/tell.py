@@ -1,5 +1,6 @@
 """Takes a batch calculator's answers."""
 
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel
 from gpmigrate.api.arguments import checked_reason
 from gpmigrate.api.ask import batch_run
 from gpmigrate.calculators.batch import take, wanted
-from gpmigrate.files.source import chosen
+from gpmigrate.files.source import as_date, chosen
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.run import Run
 from gpmigrate.run.sources import Origin
@@ -37,6 +38,7 @@ def tell(
     answers: "Source",
     *,
     run: str | Path = DEFAULT_RUN,
+    valuation_date: str | date | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -51,7 +53,7 @@ def tell(
     from gpmigrate.files.reading import Table
 
     folder, reason = batch_run(run), None if correct is None else checked_reason(correct)
-    told = read_told(chosen(answers, sheet, encoding), folder.tariff, decimal)
+    told = read_told(chosen(answers, sheet, encoding), folder.tariff, decimal, valuation_date=as_date(valuation_date))
     digest = file_sha256(Path(answers)) if isinstance(answers, str | Path) else Table(answers, ()).sha256()
     # A row that lacks one output may hold another.
     is_whole = not told.refusals and not (told.blank and len(folder.tariff.outputs) > 1)

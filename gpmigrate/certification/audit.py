@@ -52,8 +52,12 @@ def faults_of(run: Run, subject: Subject, judged: Judged) -> Iterator[str]:
     if not (certificate.certified and is_current):
         return
     if portfolio := certificate.portfolio:
-        if portfolio.refused or portfolio.read != tally.checked:
+        if portfolio.refused or portfolio.read != tally.checked + len(portfolio.exceptions):
             yield "passes a portfolio that was not checked whole"
+        if (portfolio.passed, portfolio.accepted) != (tally.checked, len(portfolio.exceptions)):
+            yield "misstates how many contracts have passed, or were accepted"
+        if portfolio.disagreements:
+            yield "passes a portfolio that differs from its control totals"
     else:
         yield from _scope(run, attempt, certificate, distinct(np.vstack(kept)))
 

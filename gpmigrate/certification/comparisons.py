@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.records import Attempts, Certificate
 from gpmigrate.certification.standing import State, judge_of_new
+from gpmigrate.portfolio.delivery import Delivery
 from gpmigrate.run import Run
 
 _LOG = "comparisons.json"
@@ -35,6 +36,7 @@ class Comparison(BaseModel):
     new: NewCalculator
     sha256: str
     portfolio: str | None = None  # the name of the file whose contracts were compared, in place of the domain
+    delivery: Delivery | None = None  # of that file
     compared: int  # policies on which it was compared with the model
     wanted: int  # more than those, where it was too slow
     calls: int = 0  # that the command has made to the old calculator

@@ -2,7 +2,7 @@
 
 import platform
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from gpmigrate.certification.bounds import SHARE
 from gpmigrate.certification.subject import Subject, new_of
 from gpmigrate.certification.tally import OutputErrors, Tally
 from gpmigrate.errors import InputError
+from gpmigrate.portfolio.delivery import Accepted, Control, Delivery
 from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 
@@ -34,6 +35,7 @@ class Attempt(BaseModel):
     share: float = SHARE  # of the domain, which a draw bounds
     portfolio: str | None = None  # identifies the file and how it was read
     withdrawn: str | None = None  # why the portfolio's own values do not count
+    accepted: int | None = None  # contracts whose own values do not count, being exceptions
     calculator: int = 0  # the ledger's present source when it began
     turn: int = 0  # the ledger's when the certificate was issued
     upheld: tuple[int, int] = (0, 0)  # no answer up to this turn contradicts it, and no portfolio up to this attempt
@@ -75,7 +77,16 @@ class Portfolio(BaseModel):
     passed: int
     failed: int
     refused: int
+    accepted: int = 0  # read = passed + failed + refused + accepted
     refusals: list[dict[str, Any]]
+    exceptions: list[Accepted] = []
+    valuation_date: date | None = None
+    tariff: str | None = None  # where it is about that tariff's contracts in a project's file
+    delivery: Delivery = Delivery()
+
+    @property
+    def disagreements(self) -> list[Control]:
+        return [control for control in self.delivery.controls_of(self.tariff) if not control.agrees]
 
 
 class Certificate(BaseModel):
@@ -186,7 +197,7 @@ class Attempts:
         issued = (a for a in self.all if a.portfolio and a.has_certificate and not (of_models and a.new))
         return list({(a.portfolio, _call(a.new)): a for a in issued}.values())
 
-    def declarations(self) -> list[str]:
+    def declarations(self, *, with_exceptions: bool = True) -> list[str]:
         found = [
             f"The calculator {source.sha256[:12]} was declared unchanged on {source.created[:10]}: {source.reason}."
             if source.kind == "calculator"
@@ -195,6 +206,10 @@ class Attempts:
             if source.reason
         ]
         withdrawn = {a.portfolio: a for a in self.all if a.withdrawn}.values()
+        accepting = [f"{a.accepted:,} in certificate {a.number}" for a in self.latest_portfolios() if a.accepted]
+        if with_exceptions and accepting:
+            listed = ", ".join(accepting)
+            found.append(f"Some contracts were accepted as exceptions ({listed}). Their own values are no evidence.")
         return found + [f"The portfolio of certificate {a.number} was withdrawn: {a.withdrawn}." for a in withdrawn]
 
     def _sources(self) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.certification.records import Attempt, Attempts, Certificate
 from gpmigrate.certification.subject import Subject, misses, new_of
 from gpmigrate.errors import InputError
+from gpmigrate.portfolio.delivery import Delivery
 from gpmigrate.run import Run
 
 if TYPE_CHECKING:
@@ -223,6 +224,20 @@ def judge_of_new(run: Run, new: NewCalculator, sha256: str, attempts: Attempts, 
         return read_recorded(run, new, sha256, attempts)
 
     return Judge(run, sha256, load, attempts, thorough=thorough, new=new)
+
+
+def about_a_project(delivery: Delivery, fingerprint: str, states: list[str], passed: int) -> tuple[State, str | None]:
+    """From the state of each tariff that has contracts in the file. The reason is for what no count shows."""
+    assert delivery.routing
+    if delivery.routing.fingerprint != fingerprint:
+        return "stale", "The project's tariffs or their codes have changed since this file was checked."
+    is_whole = not delivery.routing.refusals and all(control.agrees for control in delivery.controls)
+    return "certified" if is_whole and passed and all(state == "certified" for state in states) else "failed", None
+
+
+def is_signed_off(states: list[str]) -> bool:
+    """A project needs a verdict that stands, for its models or its new calculators, and none that does not."""
+    return set(states) == {"certified"}
 
 
 def about_the_domain(judged: list[Judged]) -> Judged | None:

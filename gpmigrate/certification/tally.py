@@ -1,6 +1,7 @@
 """Adds up a model's errors, batch by batch, in bounded memory."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ WORST = 10
 class WorstPolicy(BaseModel):
     policy: dict[str, Any]
     row: int | None  # in a portfolio, counted from 1
+    contract: str | None = None
     truth: float
     predicted: float
     error: float
@@ -48,7 +50,9 @@ class OutputErrors(Errors):
     unseen: Errors  # on the policies that the model never trained on
     region: str | None = None  # where the violations lie, with its share unless it holds them all
     unrounded: int = 0  # true values that are no multiple of the output's `round`
-    worst: list[WorstPolicy] = []
+    true_sum: float | None = None  # older certificates do not say
+    worst: list[WorstPolicy] = []  # in tolerances
+    largest: list[WorstPolicy] = []  # in the output's own unit, leaving out errors of 0
 
 
 def _finite(number: float) -> float:
@@ -57,8 +61,10 @@ def _finite(number: float) -> float:
 
 
 class Tally:
-    def __init__(self, tariff: Tariff, trained: Ints) -> None:
-        self._tariff, self._trained = tariff, trained
+    def __init__(
+        self, tariff: Tariff, trained: Ints, contract_of: Callable[[int], str | None] = lambda _: None
+    ) -> None:
+        self._tariff, self._trained, self._contract_of = tariff, trained, contract_of
         self.checked = self.failed = 0
         usual = trained if len(trained) else tariff.domain.sample(1_000, np.random.default_rng(0))
         self._misses = {name: Misses(tariff.domain, usual) for name in tariff.outputs}
@@ -78,15 +84,26 @@ class Tally:
             summary.unrounded += int(np.count_nonzero(spec.beyond_steps(truth[:, i])))
             self._misses[name].add(levels[excess[:, i] > 1])
             summary.region = self._misses[name].region()
-            worst = [
-                WorstPolicy(
+            summary.true_sum = _finite((summary.true_sum or 0.0) + truth[:, i].sum())
+            sizes = np.nan_to_num(np.abs(errors))
+            worst, largest = _top(excess[:, i]), [row for row in _top(sizes) if sizes[row]]
+            found = {
+                row: WorstPolicy(
                     policy=self._tariff.domain.record(levels[row]),
                     row=None if rows is None else int(rows[row]),
+                    contract=None if rows is None else self._contract_of(int(rows[row])),
                     truth=truth[row, i],
                     predicted=_finite(predicted[row, i]),
                     error=_finite(errors[row]),
                     error_in_tolerances=_finite(excess[row, i]),
                 )
-                for row in np.argsort(-excess[:, i], kind="stable")[:WORST]
-            ]
-            summary.worst = sorted(summary.worst + worst, key=lambda policy: -policy.error_in_tolerances)[:WORST]
+                for row in {*worst, *largest}
+            }
+            summary.worst += (found[row] for row in worst)
+            summary.worst = sorted(summary.worst, key=lambda policy: -policy.error_in_tolerances)[:WORST]
+            summary.largest += (found[row] for row in largest)
+            summary.largest = sorted(summary.largest, key=lambda policy: -abs(policy.error))[:WORST]
+
+
+def _top(sizes: Floats) -> list[int]:
+    return list(np.argsort(-sizes, kind="stable")[:WORST])

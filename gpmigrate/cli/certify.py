@@ -1,7 +1,7 @@
 """`gpmigrate certify`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
@@ -10,6 +10,15 @@ from gpmigrate.cli import options as o
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import live_progress, warn
 from gpmigrate.places import DEFAULT_RUN
+
+if TYPE_CHECKING:
+    from gpmigrate.certification.records import Certificate
+    from gpmigrate.certification.verdict import PortfolioVerdict
+
+
+def _reconciliation(portfolio: Path, sheet: str | None) -> Path:
+    stem = f"{portfolio.stem}-{sheet}" if sheet else portfolio.stem
+    return Path(f"{stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
 
 
 def certify(
@@ -22,6 +31,11 @@ def certify(
             "--out", "--reconciliation", metavar="FILE", help="The portfolio's reconciliation. Default: in this folder."
         ),
     ] = None,
+    project: o.ProjectOption = None,
+    valuation_date: o.ValuationDate = None,
+    contract_column: o.ContractColumn = None,
+    exceptions: o.Exceptions = None,
+    totals: o.Totals = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -32,24 +46,14 @@ def certify(
     as_json: o.AsJson = False,
 ) -> None:
     """Measure the frozen model against the truth, and write a certificate."""
+    options = {key: value for key, value in locals().items() if key != "as_json"}
     if portfolio and not out:
-        stem = f"{portfolio.stem}-{sheet}" if sheet else portfolio.stem
-        out = Path(f"{stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
+        out = options["out"] = _reconciliation(portfolio, sheet)
     with live_progress() as listener:
-        certificate = gpmigrate.certify(
-            portfolio,
-            budget=budget,
-            share=share,
-            out=out,
-            decimal=decimal,
-            sheet=sheet,
-            encoding=encoding,
-            run=run,
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            on_progress=listener,
-        )
+        found: Certificate | PortfolioVerdict = gpmigrate.certify(**options, on_progress=listener)
+    if project:
+        o.finish_with_verdict(as_json, cast("PortfolioVerdict", found), out)
+    certificate = cast("Certificate", found)
     status = gpmigrate.status(run)
     warn(*status.notices)
     lines = [*words.certificate(certificate, run), *[f"Reconciliation: {out}"] * bool(out), words.calls(status.calls)]

@@ -15,7 +15,7 @@ _NEW = "FILE.py:FUNCTION, a workbook, a file of results, a .toml file, or a prog
 
 
 def compare(
-    new: Annotated[list[str], Argument(metavar="NEW", help=_NEW)],
+    new: Annotated[list[str] | None, Argument(metavar="[NEW]", help=_NEW)] = None,
     portfolio: o.Portfolio = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write the contracts' reconciliation.")] = None,
     budget: o.NewCalls = None,
@@ -26,6 +26,11 @@ def compare(
     set_: Annotated[
         list[str] | None, Option("--set", metavar="K=V", help="Pass a parameter to NEW. Repeatable.")
     ] = None,
+    project: o.ProjectOption = None,
+    valuation_date: o.ValuationDate = None,
+    contract_column: o.ContractColumn = None,
+    exceptions: o.Exceptions = None,
+    totals: o.Totals = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -39,6 +44,8 @@ def compare(
     options = {key: value for key, value in locals().items() if key not in ("as_json", "set_")}
     with live_progress() as listener:
         found = gpmigrate.compare(**options, parameters=o.pairs_of("--set", set_), on_progress=listener)
+    if project:
+        o.finish_with_verdict(as_json, found, out)
     status = gpmigrate.status(run)
     warn(*status.notices)
     lines = list(words.comparison(found, run))

@@ -29,6 +29,7 @@ def fit(
     data: o.Data = None,
     set_: o.Set = None,
     seed: o.Seed = 0,
+    valuation_date: o.ValuationDate = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,

@@ -18,6 +18,7 @@ def migrate(
     data: o.Data = None,
     set_: o.Set = None,
     seed: o.Seed = 0,
+    valuation_date: o.ValuationDate = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,

@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,6 +13,9 @@ import gpmigrate
 from gpmigrate.cli import words
 from gpmigrate.cli.terminal import say, warn
 from gpmigrate.errors import InputError
+
+if TYPE_CHECKING:
+    from gpmigrate.certification.verdict import PortfolioVerdict
 
 RunOption = Annotated[Path, Option("--run", metavar="DIR", help="The run folder.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to fit and predict.")]
@@ -36,6 +39,15 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on the Da
 Budget = Annotated[int, Option(metavar="N", help="The most calls that the run may have made, certificates included.")]
 NewCalls = Annotated[int | None, Option(metavar="N", help="The most new calls to make.")]
 Portfolio = Annotated[Path | None, Option(metavar="FILE", help="Check these contracts, not the domain.")]
+ProjectOption = Annotated[
+    Path | None, Option("--project", metavar="FILE", help="A project file, which names the runs of several tariffs.")
+]
+ValuationDate = Annotated[str | None, Option(metavar="DATE", help="The day to which ages and terms are counted.")]
+ContractColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of contract numbers, or `none`. Duplicates are refused.")
+]
+Exceptions = Annotated[Path | None, Option(metavar="FILE", help="Contracts to accept, each with its reason.")]
+Totals = Annotated[Path | None, Option(metavar="FILE", help="Delivered counts and sums that the file has to meet.")]
 Share = Annotated[
     float | None, Option(metavar="S", help="The share of wrong policies that a sample bounds. Default: 0.001.")
 ]
@@ -64,7 +76,7 @@ def pairs_of(option: str, texts: list[str] | None) -> dict[str, Any]:
 
 def finish(as_json: bool, data: dict[str, Any], lines: Iterable[str], *, success: bool = True) -> None:
     if as_json:
-        print(json.dumps(data))
+        print(json.dumps(data, default=str))
     else:
         say(*lines)
     raise typer.Exit(0 if success else 1)
@@ -73,3 +85,13 @@ def finish(as_json: bool, data: dict[str, Any], lines: Iterable[str], *, success
 def finish_with_status(as_json: bool, status: "gpmigrate.Status", *, success: bool = True) -> None:
     warn(*status.notices)
     finish(as_json, status.model_dump(), words.status(status), success=success and not status.refusals)
+
+
+def finish_with_verdict(as_json: bool, verdict: "PortfolioVerdict", out: Path | None) -> None:
+    lines, data = list(words.verdict(verdict)), verdict.model_dump()
+    if out and verdict.unchecked:
+        lines.append(f"{out} was not written, since the old calculator has not priced every contract.")
+    elif out:
+        lines.append(f"Reconciliation: {out}")
+        data["reconciliation"] = str(out)
+    finish(as_json, data, lines, success=verdict.certified)

@@ -18,6 +18,9 @@ def predict(
     file: Annotated[Path, Argument(metavar="FILE", help="Policies, as CSV, xlsx or Parquet.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write them with their predictions.")],
     std: Annotated[bool, Option("--std", help="Add the model's own standard deviations. Far slower.")] = False,
+    project: o.ProjectOption = None,
+    valuation_date: o.ValuationDate = None,
+    contract_column: o.ContractColumn = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -28,27 +31,31 @@ def predict(
     as_json: o.AsJson = False,
 ) -> None:
     """Predict every policy of a file, and refuse those outside the domain."""
-    status = standing_of(run)
+    options = {key: value for key, value in locals().items() if key not in ("file", "as_json")}
     with live_progress() as listener:
-        written = gpmigrate.predict_file(
-            file,
-            out,
-            std=std,
-            decimal=decimal,
-            sheet=sheet,
-            encoding=encoding,
-            run=run,
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            on_progress=listener,
-        )
+        written = gpmigrate.predict_file(file, **options, on_progress=listener)
     lines = [written.account, f"Wrote {written.rows:,} rows to {out}: {written.ok:,} ok, {written.refused:,} refused."]
-    passed = [
-        p.sha256 for p in status.portfolios if (p.state, p.sheet, p.decimal) == ("certified", written.sheet, decimal)
-    ]
-    is_vouched = bool(passed) and file_sha256(file) in passed
-    lines += [*words.refusals(written.refusals), *standing_lines(status)]
-    lines += ["This very file has passed as a portfolio."] * is_vouched
-    verdicts = {"certified": status.certified, "file_certified": is_vouched}
+    lines += words.refusals(written.refusals)
+    if project:
+        whole = gpmigrate.status(project=project)
+        tariffs = {name: whole.tariffs[name] for name in written.tariffs}
+        lines += (f"  {name}: {written.tariffs[name]:,} rows. {words.standing(own)}" for name, own in tariffs.items())
+        certified = all(own.certified for own in tariffs.values())
+        checked = [v for v in whole.verdicts if v.certified and v.subject == "model"]
+        passed = [p for v in checked for t in v.tariffs[:1] if t.certificate and (p := t.certificate.portfolio)]
+        known = [(p.sha256, p.sheet, p.decimal, checked[0].valuation_dates, checked[0].accepted) for p in passed]
+    else:
+        certified = (status := standing_of(run)).certified
+        lines += standing_lines(status)
+        known = [
+            (p.sha256, p.sheet, p.decimal, [p.valuation_date] if p.valuation_date else [], p.accepted)
+            for p in status.portfolios
+            if p.state == "certified" and not p.tariff
+        ]
+    own = [file_sha256(file), written.sheet, decimal, written.valuation_dates] if known else None
+    accepted = next((count for *reading, count in known if reading == own), None)
+    if is_vouched := accepted is not None:
+        but = f", apart from its accepted exceptions ({accepted:,})" if accepted else ""
+        lines.append(f"This very file has passed as a portfolio{but}.")
+    verdicts = {"certified": certified, "file_certified": is_vouched}
     o.finish(as_json, written.model_dump() | verdicts, lines, success=not written.refused)

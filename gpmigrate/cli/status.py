@@ -22,6 +22,9 @@ def standing_lines(status: "Standing") -> list[str]:
     return [words.standing(status), *words.portfolios(status)]
 
 
-def status(run: o.RunOption = DEFAULT_RUN, as_json: o.AsJson = False) -> None:
-    """Say where a run stands, and what to do next."""
+def status(run: o.RunOption = DEFAULT_RUN, project: o.ProjectOption = None, as_json: o.AsJson = False) -> None:
+    """Say where a run or a project stands, and what to do next."""
+    if project:
+        found = gpmigrate.status(run, project=project)
+        o.finish(as_json, found.model_dump(), words.project(found))
     o.finish_with_status(as_json, gpmigrate.status(run))

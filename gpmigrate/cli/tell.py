@@ -16,6 +16,7 @@ def tell(
     correct: Annotated[
         str | None, Option(metavar="REASON", help="Correct answers that were told wrongly. The old ones are kept.")
     ] = None,
+    valuation_date: o.ValuationDate = None,
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -23,7 +24,9 @@ def tell(
     as_json: o.AsJson = False,
 ) -> None:
     """Hand in a batch calculator's answers: all, some, or some again."""
-    told = gpmigrate.tell(file, run=run, decimal=decimal, sheet=sheet, encoding=encoding, correct=correct)
+    told = gpmigrate.tell(
+        file, run=run, valuation_date=valuation_date, decimal=decimal, sheet=sheet, encoding=encoding, correct=correct
+    )
     counts = f"{told.new:,} new, {told.repeated:,} repeated, {told.rejected:,} rejected, {told.blank:,} blank"
     counts += f", {told.corrected:,} corrected" * bool(told.corrected)
     step = (

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpmigrate.api.status import Standing, Status
+    from gpmigrate.api.status import ProjectStatus, Standing, Status
     from gpmigrate.certification.comparisons import ComparisonStanding, Difference
-    from gpmigrate.certification.records import Certificate
+    from gpmigrate.certification.records import Certificate, Portfolio
+    from gpmigrate.certification.tally import WorstPolicy
+    from gpmigrate.certification.verdict import PortfolioVerdict
     from gpmigrate.learning.progress import Progress
+    from gpmigrate.portfolio.delivery import Accepted, Control
 
 _REFUSALS, _EXAMPLES = 10, 2
 
@@ -19,6 +22,10 @@ def _tolerances(excess: float) -> str:
 
 def _policy(values: dict[str, Any]) -> str:
     return ", ".join(f"{key} {value}" for key, value in values.items())
+
+
+def _miss(worst: "WorstPolicy") -> str:
+    return f"predicted {worst.predicted:.10g}, true {worst.truth:.10g}"
 
 
 def progress(now: "Progress") -> str:
@@ -39,9 +46,9 @@ def calls(counts: dict[str, int]) -> str:
 
 
 def refusals(summary: list[dict[str, Any]]) -> Iterator[str]:
-    for refusal in summary[:_REFUSALS]:
-        where = f", first in row {refusal['first_row']:,}" if refusal["first_row"] else ""
-        yield f"  {refusal['rows']:,} refused{where}: {refusal['reason']}"
+    from gpmigrate.certification.wording import refusal_text
+
+    return (f"  {refusal_text(refusal)}" for refusal in summary[:_REFUSALS])
 
 
 def standing(run: "Standing") -> str:
@@ -54,13 +61,16 @@ def portfolios(run: "Standing", *, but: str = "") -> Iterator[str]:
     for found in run.portfolios:
         if found.file != but:
             subject = f"Portfolio {found.name} (SHA-256 {found.sha256[:12]}, certificate {found.number})"
-            yield f"{subject}: {found.state}." + f" {found.statement}" * (found.state != "certified")
+            yield f"{subject}: {found.state}." + f" {found.statement}" * (
+                found.state != "certified" or found.accepted > 0
+            )
 
 
 def certificate(found: "Certificate", run: Path) -> Iterator[str]:
     yield f"{'Certified' if found.certified else 'Not certified'} ({found.scope}). {found.statement}"
     if portfolio := found.portfolio:
         yield from [f"  {portfolio.account}"] * bool(portfolio.account)
+        yield from [f"  Valuation date: {portfolio.valuation_date}"] * bool(portfolio.valuation_date)
         for name, truth in portfolio.truth.items():
             column = f"the file's column '{portfolio.columns.get(name, name)}'"
             yield f"  {name}: true values from {column if truth == 'file' else 'the calculator'}"
@@ -72,18 +82,71 @@ def certificate(found: "Certificate", run: Path) -> Iterator[str]:
         if errors.violations:
             worst = errors.worst[0]
             yield f"    {errors.violations:,} out of tolerance{f' ({errors.region})' if errors.violations > 2 else ''}"
-            yield f"    worst: {_policy(worst.policy)}: predicted {worst.predicted:.10g}, true {worst.truth:.10g}"
+            named = f"contract {worst.contract}, " * bool(worst.contract)
+            yield f"    worst: {named}{_policy(worst.policy)}: {_miss(worst)}"
             if errors.unrounded:
                 step = f"round = {errors.tolerance['round']:g}"
                 yield f"    {errors.unrounded:,} true values are no multiple of {step}. Correct it in the tariff file."
     if found.portfolio:
-        yield from refusals(found.portfolio.refusals)
+        yield from _portfolio(found.portfolio)
     yield from (f"  {declaration}" for declaration in found.declarations)
     yield f"Certificate: {run / found.file}"
 
 
+def _portfolio(found: "Portfolio") -> Iterator[str]:
+    return _findings(found.refusals, found.exceptions, found.disagreements, found.delivery.unused_exceptions)
+
+
+def _findings(
+    refused: list[dict[str, Any]], accepted: "list[Accepted]", controls: "list[Control]", unused: list[str]
+) -> Iterator[str]:
+    yield from refusals(refused)
+    yield from (f"  Control total differs: {control.statement}" for control in controls[:_REFUSALS])
+    yield from (f"  Accepted: contract {own.contract}, {own.reason} ({own.finding})" for own in accepted[:_REFUSALS])
+    if unused:
+        more = ", …" * (len(unused) > _REFUSALS)
+        yield f"  Listed as exceptions, but not in the file: {', '.join(unused[:_REFUSALS])}{more}"
+
+
+def headline(found: "PortfolioVerdict") -> str:
+    verdict = "Certified" if found.certified else "Not certified"
+    return f"{verdict}: the {found.subject}s, on {found.file.name}. {found.statement}"
+
+
+def verdict(found: "PortfolioVerdict") -> Iterator[str]:
+    from gpmigrate.reporting import totals
+
+    yield headline(found)
+    yield f"  {found.account}"
+    yield from (f"  Valuation date: {day}" for day in found.valuation_dates)
+    for block in (totals.counts(found), totals.sums(found)):
+        if len(block) > 1:
+            yield ""
+            yield from (f"  {line}".rstrip() for line in table([list(map(totals.cell_text, row)) for row in block]))
+    yield ""
+    for tariff in found.tariffs:
+        for name, errors in tariff.certificate.outputs.items() if tariff.certificate else ():
+            for worst in errors.worst[: bool(errors.violations)]:
+                where = f"contract {worst.contract}" if worst.contract else f"row {worst.row:,}"
+                yield f"  {tariff.name}, {name}: worst is {where}: {_miss(worst)}"
+        for difference in tariff.comparison.differences if tariff.comparison else ():
+            yield f"  {tariff.name}, {difference.output}: {difference.statement}"
+    controls = [control for control in found.delivery.controls if not control.agrees]
+    yield from _findings(found.refusals, found.exceptions, controls, found.delivery.unused_exceptions)
+
+
+def project(found: "ProjectStatus") -> Iterator[str]:
+    yield f"Project {found.project}: {'certified' if found.certified else 'not certified'}."
+    for own in found.verdicts:
+        yield from verdict(own)
+    yield "On each tariff's whole domain:"
+    yield from (f"  {name}: {standing(own)}" for name, own in found.tariffs.items())
+    yield f"Next: {found.next_step}"
+
+
 def verified(found: dict[str, Any]) -> str:
     subject = f", of the new calculator {found['new']}" if found["new"] else ""
+    subject += f", for {found['tariff']}" if "tariff" in found else ""
     return f"  {found['file']}{subject}: {found['state']} ({found['scope']}). {found['statement']}"
 
 
@@ -112,7 +175,7 @@ def comparison(found: "ComparisonStanding", run: Path) -> Iterator[str]:
         for difference in found.differences:
             yield from _difference(difference)
         if found.certificate:
-            yield from refusals(found.certificate.portfolio.refusals if found.certificate.portfolio else [])
+            yield from _portfolio(found.certificate.portfolio) if found.certificate.portfolio else ()
             yield f"Certificate: {run / found.certificate.file}"
     if found.unconfirmed:
         yield (

@@ -15,7 +15,7 @@ from gpmigrate.certification.evidence import read_recorded
 from gpmigrate.certification.records import Attempts
 from gpmigrate.certification.subject import Recorded
 from gpmigrate.errors import CalculatorError, InputError
-from gpmigrate.files.policies import Policies
+from gpmigrate.portfolio.contracts import Contracts
 from gpmigrate.run import Run
 from gpmigrate.run.folder import sha256
 from gpmigrate.storage import file_sha256
@@ -118,16 +118,17 @@ def running(run: Run, new: NewCalculator) -> Iterator[Running]:
         yield asked
 
 
-def read_results(run: Run, new: NewCalculator, results: Policies) -> Recorded:
+def read_results(run: Run, new: NewCalculator, results: Contracts) -> Recorded:
     """A row that is refused is left out here, and prevents a certificate."""
     results.require(list(run.tariff.outputs))
     (name,) = new.section["files"]
     new = new.model_copy(update={"files": {name: file_sha256(new.tariff(run).folder / name)}})
     recorded = Recorded(run.tariff, new, sha256(f"{new.fingerprint} {results.identity}".encode()))
-    parts = [(recorded.levels, recorded.outputs), *((batch.levels, batch.truth) for batch in results)]
-    levels, outputs = map(np.vstack, zip(*parts, strict=True))
-    recorded.add(levels, outputs)
-    for row in np.flatnonzero(~same_answers(run, recorded.predict(levels), outputs))[:1]:
+    parts = ((batch.levels, batch.truth, results.is_counted(batch)) for batch in results)
+    levels, outputs, is_counted = map(np.concatenate, zip(*parts, strict=True))
+    recorded.add(levels[is_counted], outputs[is_counted])
+    recorded.add(levels, outputs)  # an exception's result gives way to that of a like contract
+    for row in np.flatnonzero(is_counted & ~same_answers(run, recorded.predict(levels), outputs))[:1]:
         policy = run.tariff.domain.show(levels[row])
         raise InputError(f"{results.table.name} gives two results for {policy}. Find out why, and remove one.")
     return recorded

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from gpmigrate.comparison.asking import Running
 from gpmigrate.comparison.describing import differences
 from gpmigrate.comparison.screening import POLICIES, SECONDS, Compared, hunt, screen, suspects
 from gpmigrate.errors import BudgetError
-from gpmigrate.files.policies import Batch, Policies
+from gpmigrate.files.policies import Batch
 from gpmigrate.learning.progress import Listener, Progress
+from gpmigrate.portfolio.contracts import Contracts
+from gpmigrate.portfolio.output import Sink
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.spreading import Predicted
@@ -73,13 +74,14 @@ class Comparer:
             certificate = certifier.fail()
         return self._end(found, self._known(*self._ledger.evidence()), screened, certificate)
 
-    def on_contracts(self, contracts: Policies, out: Path | None) -> Comparison:
+    def on_contracts(self, contracts: Contracts, reconcile: Sink | None) -> Comparison:
         """The truth is the file's own values where it has some, as for the model's certificate."""
         levels, own = self._contracts(contracts)
         if contracts.missing_outputs:
             self._runner.follow()
         screened = Compared(levels, self._new.predict(levels), self._model.predict(levels))
         found = self._begin(screened, len(levels), contracts.table.subject)
+        found.delivery = contracts.roster.delivery
 
         def known() -> Compared:
             truth = np.where(np.isnan(own), self._ledger.look_up(levels), own) if contracts.missing_outputs else own
@@ -94,15 +96,16 @@ class Comparer:
             found.statement = f"A certificate takes {unpaid:,} new calls. Allow them with --budget."
         else:
             try:
-                certificate = certify_portfolio(self._run, self._new, self._runner, contracts, self._pricing, out)
+                certificate = certify_portfolio(self._run, self._new, self._runner, contracts, self._pricing, reconcile)
             except BudgetError as error:
                 found.statement = str(error)
         return self._end(found, known(), screened, certificate)
 
-    def _contracts(self, contracts: Policies) -> tuple[Ints, Floats]:
-        """Each policy once, with the file's own values."""
-        parts = [(self._new.levels[:0], self._new.outputs[:0]), *((batch.levels, batch.truth) for batch in contracts)]
-        levels, own = map(np.vstack, zip(*parts, strict=True))
+    def _contracts(self, contracts: Contracts) -> tuple[Ints, Floats]:
+        """Each policy once, with the file's own values. Exceptions are left out."""
+        parts = ((batch.levels, batch.truth, contracts.is_counted(batch)) for batch in contracts)
+        levels, own, is_counted = map(np.concatenate, zip(*parts, strict=True))
+        levels, own = levels[is_counted], own[is_counted]
         first = np.sort(np.unique(row_keys(levels), return_index=True)[1])
         return levels[first], own[first]
 

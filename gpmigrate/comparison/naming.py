@@ -19,14 +19,16 @@ _TABLES = (*TEXT, *PARQUET, *WORKBOOK)
 _FORMS = "Give FILE.py:FUNCTION, a program, a workbook, a file of results, or a .toml file with a [calculator]"
 
 
-def named(new: str | Path | Sequence[str], run: Run, parameters: Mapping[str, Any]) -> NewCalculator:
-    """One word is told by its ending. Several are a program and its arguments."""
+def named(
+    new: str | Path | Sequence[str], run: Run, parameters: Mapping[str, Any], base: Path = Path()
+) -> NewCalculator:
+    """One word is told by its ending. Several are a program and its arguments. Paths start at `base`."""
     words = [str(new)] if isinstance(new, str | Path) else list(map(str, new))
     if not all(words or [""]):
-        raise InputError(f"The new calculator's name is empty. {_FORMS}.")
-    folder, section, own = Path(), {"command": words}, dict[str, Any]()
+        raise InputError(f"The new calculator's name is missing or empty. {_FORMS}.")
+    folder, section, own = base, {"command": words}, dict[str, Any]()
     if len(words) == 1:
-        folder, section, own = _one_word(words[0], run)
+        folder, section, own = _one_word(words[0], run, base)
     calculator, folder = parse_calculator(section), folder.resolve()
     for key in parameters:
         if not calculator.takes(key):
@@ -40,14 +42,14 @@ def named(new: str | Path | Sequence[str], run: Run, parameters: Mapping[str, An
     )
 
 
-def _one_word(word: str, run: Run) -> tuple[Path, dict[str, Any], dict[str, Any]]:
+def _one_word(word: str, run: Run, base: Path) -> tuple[Path, dict[str, Any], dict[str, Any]]:
     """Its folder, its `[calculator]` and its parameters."""
-    if re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", word) and not Path(word).exists():
-        return Path(), {"python": word}, {}
+    if re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", word) and not (base / word).exists():
+        return base, {"python": word}, {}
     file, function = found.groups() if (found := re.fullmatch(r"(.+\.py):([\w.]+)", word)) else (word, "price")
-    path, ending = Path(file), Path(file).suffix.lower()
+    path, ending = base / file, Path(file).suffix.lower()
     if not path.is_file() and (ending in (".py", ".toml", *_TABLES) or " " in word):
-        raise InputError(f"There is no file '{file}'. {_FORMS}. Put a program with arguments after --, word by word.")
+        raise InputError(f"There is no file '{path}'. {_FORMS}. Put a program with arguments after --, word by word.")
     if ending == ".py":
         return path.parent, {"python": f"{path.name}:{function}"}, {}
     if ending == ".toml":
@@ -56,7 +58,7 @@ def _one_word(word: str, run: Run) -> tuple[Path, dict[str, Any], dict[str, Any]
         return path.parent, {"workbook": path.name}, {}
     if ending in _TABLES:
         return path.parent, {"batch": True, "files": [path.name]}, {}
-    return Path(), {"command": [f"./{word}" if path.is_file() and path.name == word else word]}, {}
+    return base, {"command": [f"./{word}" if path.is_file() and path.name == word else word]}, {}
 
 
 def _declared(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -57,12 +57,12 @@ def _resembles(heading: str, name: str) -> bool:
 
 def headings_of(tariff: Tariff, *, with_outputs: bool) -> list[str]:
     """By which the columns that a tariff reads may be called."""
-    specs = _specs_of(tariff, with_outputs)
+    specs = specs_of(tariff, with_outputs=with_outputs)
     dates = [name for spec in tariff.domain.inputs if spec.period for name in date_columns(spec.period)]
     return [*specs, *dates, *(spec.column for spec in specs.values() if spec.column)]
 
 
-def _specs_of(tariff: Tariff, with_outputs: bool) -> dict[str, Input | Output]:
+def specs_of(tariff: Tariff, *, with_outputs: bool) -> dict[str, Input | Output]:
     inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
     return {**inputs, **(tariff.outputs if with_outputs else {})}
 
@@ -84,7 +84,7 @@ class Policies:
             raise InputError(f"The decimal mark '{decimal}' is unknown. Use --decimal . or --decimal ,")
         self._tariff, self.decimal, self._is_told = tariff, decimal, told
         inputs = dict(zip(tariff.domain.names, tariff.domain.inputs, strict=True))
-        specs, headings = _specs_of(tariff, with_outputs), headings_of(tariff, with_outputs=with_outputs)
+        specs, headings = specs_of(tariff, with_outputs=with_outputs), headings_of(tariff, with_outputs=with_outputs)
         self.table = source if isinstance(source, Table) else Table(source, headings)
         self._specs = specs
         self._find_columns(inputs, valuation_date)

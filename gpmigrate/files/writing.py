@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,10 @@ import pyarrow.parquet as pq
 from gpmigrate.arrays import Bools, Floats
 from gpmigrate.errors import InputError
 from gpmigrate.files.reading import Source
+from gpmigrate.files.sheets import Blocks, Book
 from gpmigrate.files.source import PARQUET, TEXT, File
 from gpmigrate.storage import check_destination, replacing
 from gpmigrate.tariff.columns import fold
-
-_SHEET_ROWS = 1_048_576
 
 
 def check_table_destination(path: Path, source: Source | None = None) -> None:
@@ -28,14 +28,23 @@ def check_table_destination(path: Path, source: Source | None = None) -> None:
         raise InputError(f"{path} is the input file. Name another file with --out.")
 
 
+@dataclass
+class Style:
+    """The decimal mark may be set until the first rows are written, and the totals until the last."""
+
+    separator: str = ","
+    decimal: str = "."
+    totals: Blocks = ()
+
+
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+def table_writer(path: Path, style: Style | None = None) -> Iterator[Callable[[pa.Table], None]]:
     """Writing one table overlaps with making the next. The first, which may be empty, sets the columns."""
     suffix, writer, pending = path.suffix.lower(), None, None
 
     def write(table: pa.Table) -> None:
         nonlocal writer, pending
-        writer = writer or _open(temporary, suffix, table.schema, stack)
+        writer = writer or _open(temporary, suffix, table.schema, stack, style or Style())
         _wait(pending)
         pending = background.submit(writer.write_table, table) if len(table) else None
 
@@ -58,70 +67,33 @@ def _wait(pending: "Future[None] | None") -> None:
         pending.result()
 
 
-class _Sheet(AbstractContextManager["_Sheet"]):
-    """Text is written as text, and never as a formula or a link."""
-
-    def __init__(self, path: Path, names: list[str]) -> None:
-        import xlsxwriter
-
-        options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True, "use_zip64": True}
-        self._book = xlsxwriter.Workbook(path, options | {"default_date_format": "yyyy-mm-dd"})
-        self._sheet, self._rows = self._book.add_worksheet(), 1
-        self._sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        self._sheet.freeze_panes(1, 0)
-        self._sheet.set_column(0, len(names) - 1, 16)
-        self._sheet.write_row(0, 0, names, self._book.add_format({"bold": True}))
-
-    def write_table(self, table: pa.Table) -> None:
-        if self._rows + len(table) > _SHEET_ROWS:
-            raise InputError(
-                f"A sheet holds {_SHEET_ROWS - 1:,} rows, and there are more. Write CSV or Parquet instead."
-            )
-        for row in zip(*(_for_a_sheet(column).to_pylist() for column in table.columns), strict=True):
-            for place, cell in enumerate(row):
-                self._sheet.write(self._rows, place, cell)
-            self._rows += 1
-
-    def __exit__(self, *_: object) -> None:
-        from xlsxwriter.exceptions import FileCreateError
-
-        try:
-            self._book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-
-
-def _for_a_sheet(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A sheet keeps 15 digits of a number, which would change a long contract number."""
-    kind = cells.type
-    if kind == pa.float32():
-        return cells.cast(pa.string()).cast(pa.float64())  # its 0.1 means 0.1
-    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        text = cells.cast(pa.large_string())
-        digits = pc.replace_substring_regex(text, r"^[-0.]+|\.?0*$|\." if pa.types.is_decimal(kind) else "-", "")
-        return text if (pc.max(pc.utf8_length(digits)).as_py() or 0) > 15 else cells
-    return cells if pa.types.is_primitive(kind) else cells.cast(pa.large_string())
-
-
 class _Text(NamedTuple):
     file: pa.NativeFile
     delimiter: str
+    style: Style
 
     def write_table(self, table: pa.Table, *, header: bool = False) -> None:
         options = pacsv.WriteOptions(include_header=header, delimiter=self.delimiter)
-        pacsv.write_csv(for_spreadsheets(table), self.file, options)
+        table = for_spreadsheets(table)
+        if self.style.decimal != ".":
+            table = pa.table([_with_mark(cells, self.style.decimal) for cells in table.columns], table.column_names)
+        pacsv.write_csv(table, self.file, options)
 
 
-def _open(path: Path, suffix: str, schema: pa.Schema, stack: ExitStack) -> Any:
+def _with_mark(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    return pc.replace_substring(cells.cast(pa.string()), ".", mark) if pa.types.is_floating(cells.type) else cells
+
+
+def _open(path: Path, suffix: str, schema: pa.Schema, stack: ExitStack, style: Style) -> Any:
     """The stack closes the file itself, since Windows will not rename or delete one that is open."""
     if suffix not in PARQUET + TEXT:
-        return stack.enter_context(_Sheet(path, schema.names))
+        return stack.enter_context(Book(path, schema.names, lambda: style.totals))
     file = stack.enter_context(pa.OSFile(str(path), "wb"))
     if suffix in PARQUET:
         # Predictions and amounts hardly repeat, so a dictionary of them would only cost time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
         return stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=repeating, write_statistics=False))
-    text = _Text(file, "\t" if suffix == ".tsv" else ",")
+    text = _Text(file, "\t" if suffix == ".tsv" else style.separator, style)
     text.write_table(schema.empty_table(), header=True)
     return text
 
@@ -161,6 +133,12 @@ def stepping_aside(names: list[Any], new: list[str]) -> list[Any]:
 
 def beside(table: pa.Table, new: dict[str, pa.Array]) -> pa.Table:
     return pa.table([*table.columns, *new.values()], names=[*stepping_aside(table.column_names, list(new)), *new])
+
+
+def numbers_or_text(numbers: Floats, texts: pa.ChunkedArray) -> pa.Array:
+    """A column for a workbook, which has the text where there is no number."""
+    columns = [pa.array(numbers, mask=~np.isfinite(numbers)), texts.combine_chunks()]
+    return pa.StructArray.from_arrays(columns, ["number", "text"])
 
 
 def with_gaps(values: Floats, is_accepted: Bools) -> pa.Array:

@@ -1,6 +1,8 @@
 """Self-contained HTML pages. Users' text is escaped, in the markup and in the charts' labels."""
 
 import html
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ def chart(figure: Figure, x: str = "", y: str = "", height: int = 320) -> Markup
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    text = pages.get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
+    written = {"version": version("gpmigrate"), "created": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")}
+    text = pages.get_template(template).render({"plotly": Markup(get_plotlyjs())} | written | values)
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")

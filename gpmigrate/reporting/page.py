@@ -1,8 +1,6 @@
 """Gathers what the report shows."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,13 @@ from gpmigrate.certification.moved import unmoved
 from gpmigrate.certification.records import Certificate
 from gpmigrate.certification.standing import Judge
 from gpmigrate.certification.tally import Tally
+from gpmigrate.certification.verdict import verdict_of_one
+from gpmigrate.certification.wording import refusal_text
 from gpmigrate.errors import InputError
 from gpmigrate.pages import write_page
+from gpmigrate.reporting import totals
 from gpmigrate.reporting.charts import ErrorCharts, Map, learning_curve, map_axes, mortality_charts
+from gpmigrate.reporting.identity import calculator_of
 from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
@@ -24,14 +26,14 @@ def _section(
 ) -> dict[str, Any]:
     """Its figures are worked out anew, and not copied from the certificate."""
     tariff = predictor.tariff
-    tally, charts = Tally(tariff, predictor.trained), {name: ErrorCharts(tariff, axes) for name in tariff.outputs}
-    totals = dict.fromkeys(tariff.outputs, 0.0)
+    stated = [own for errors in certificate.outputs.values() for own in errors.worst] if certificate else []
+    tally = Tally(tariff, predictor.trained, {own.row: own.contract for own in stated}.get)
+    charts = {name: ErrorCharts(tariff, axes) for name in tariff.outputs}
     for levels, truth, rows in evidence:
         tally.add(levels, predicted := predictor.predict(levels), truth, rows)
-        for name, excess, true in zip(tariff.outputs, tariff.excess(predicted, truth).T, truth.T, strict=True):
+        for name, excess in zip(tariff.outputs, tariff.excess(predicted, truth).T, strict=True):
             charts[name].add(levels, excess)
-            totals[name] += true.sum()
-    return {"certificate": certificate, "outputs": tally.outputs, "charts": charts, "totals": totals}
+    return {"certificate": certificate, "outputs": tally.outputs, "charts": charts}
 
 
 def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str], names: list[str], device: str) -> None:
@@ -64,6 +66,8 @@ def write_report(run: Run, out: Path, status: dict[str, Any], faults: list[str],
         explained=predictor.explain(),
         mortality_charts=list(mortality_charts(run.tariff.domain, predictor.formula)) if predictor.formula else [],
         exports=[export for export in exports_of(run) if export.model_sha256 == predictor.sha256],
-        version=version("gpmigrate"),
-        created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        calculator=calculator_of(run),
+        verdict_of=lambda certificate: verdict_of_one(run, Certificate.model_validate(certificate)),
+        tables=totals,
+        refusal_text=refusal_text,
     )
