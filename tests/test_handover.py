@@ -52,7 +52,10 @@ def test_the_reconciliation_has_every_contract_once(cli, savings, suffix):
         assert out.contract.tolist() == rows.contract.tolist()
         assert out.status[out.status != "passed"].to_dict() == {3: "failed", 5: "refused"}
         assert out.premium_error[3] == pytest.approx(-1, abs=0.011)
-        assert out.reason.dropna().tolist() == ["age is not a whole number from 18 to 40"]
+        assert out.reason.dropna().tolist() == [
+            "out of tolerance: premium_predicted is too low",
+            "age is not a whole number from 18 to 40",
+        ]
     assert len(gpmigrate.status().attempts) == 1
     assert cli("certify", "--portfolio", "in.parquet").code == 1
     assert len(pd.read_parquet("in-reconciliation.parquet")) == 20

@@ -49,7 +49,7 @@ class Book(AbstractContextManager["Book"]):
 
     def _write_totals(self, blocks: Blocks) -> None:
         sheet, number = self._add_sheet("Totals"), 0
-        counts, figures = (self._book.add_format({"num_format": code}) for code in ("#,##0", "#,##0.00####"))
+        counts, figures = (self._book.add_format({"num_format": code}) for code in ("#,##0_W", "#,##0.00####_W"))
         heads = [self._book.add_format({"bold": True, "bottom": 1, "align": side}) for side in ("left", "right")]
         for header, *rows in blocks:
             for place, title in enumerate(header):
@@ -89,7 +89,7 @@ def _cells(cells: pa.ChunkedArray) -> list[Any]:
     kind = cells.type
     if pa.types.is_struct(kind) and [field.name for field in kind] == ["number", "text"]:
         numbers, texts = (part.to_pylist() for part in cells.flatten())
-        return [text if number is None else number for number, text in zip(numbers, texts, strict=True)]
+        return [text or None if number is None else number for number, text in zip(numbers, texts, strict=True)]
     if kind == pa.float32():
         cells = cells.cast(pa.string()).cast(pa.float64())  # its 0.1 means 0.1
     elif pa.types.is_integer(kind) or pa.types.is_decimal(kind):
