@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpmigrate.arrays import among
+from gpmigrate.calculators.fingerprint import renamed
 from gpmigrate.errors import InputError
 from gpmigrate.files.labelled import read_labelled
 from gpmigrate.files.policies import Policies
@@ -58,7 +59,9 @@ def _answers_of(earlier: Run, tariff: Tariff) -> Given:
             for batch in Policies(pd.DataFrame(native(theirs)), tariff, None, with_outputs=False):
                 own |= left & among(rows.levels, batch.levels)
         left &= ~own
-        copy = origin.model_copy(update={"lineage": origin.lineage + 1, "whole": False})
+        copy = renamed(origin, earlier.tariff, tariff).model_copy(
+            update={"lineage": origin.lineage + 1, "whole": False}
+        )
         parts.append((copy, Answers(rows.levels[own], rows.outputs[own])))
     if not _asks_alike(earlier.tariff, tariff) or ledger.rechecks.changed_answer():
         unknown = Origin(kind="calculator", lineage=ledger.sources.new_lineage() + 1)

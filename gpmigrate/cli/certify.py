@@ -17,8 +17,12 @@ if TYPE_CHECKING:
 
 
 def _reconciliation(portfolio: Path, sheet: str | None) -> Path:
-    stem = f"{portfolio.stem}-{sheet}" if sheet else portfolio.stem
-    return Path(f"{stem}-reconciliation{portfolio.suffix.lower().replace('.xlsm', '.xlsx')}")
+    """In the portfolio's format, or as CSV where that cannot be written."""
+    from gpmigrate.files.source import GZIP, PARQUET, TEXT
+
+    name = Path(portfolio.stem) if portfolio.suffix.lower() == GZIP else portfolio
+    stem, suffix = f"{name.stem}-{sheet}" if sheet else name.stem, name.suffix.lower().replace(".xlsm", ".xlsx")
+    return Path(f"{stem}-reconciliation{suffix if suffix in (*TEXT, *PARQUET, '.xlsx') else '.csv'}")
 
 
 def certify(

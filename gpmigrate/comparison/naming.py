@@ -11,11 +11,10 @@ from typing import Any
 from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.errors import InputError
 from gpmigrate.files.defined_names import names_cells
-from gpmigrate.files.source import PARQUET, TEXT, WORKBOOK
+from gpmigrate.files.source import TABLES, WORKBOOK
 from gpmigrate.run import Run
 from gpmigrate.tariff.file import parse_calculator, resolved
 
-_TABLES = (*TEXT, *PARQUET, *WORKBOOK)
 _FORMS = "Give FILE.py:FUNCTION, a program, a workbook, a file of results, or a .toml file with a [calculator]"
 
 
@@ -48,7 +47,7 @@ def _one_word(word: str, run: Run, base: Path) -> tuple[Path, dict[str, Any], di
         return base, {"python": word}, {}
     file, function = found.groups() if (found := re.fullmatch(r"(.+\.py):([\w.]+)", word)) else (word, "price")
     path, ending = base / file, Path(file).suffix.lower()
-    if not path.is_file() and (ending in (".py", ".toml", *_TABLES) or " " in word):
+    if not path.is_file() and (ending in (".py", ".toml", *TABLES) or " " in word):
         raise InputError(f"There is no file '{path}'. {_FORMS}. Put a program with arguments after --, word by word.")
     if ending == ".py":
         return path.parent, {"python": f"{path.name}:{function}"}, {}
@@ -56,7 +55,7 @@ def _one_word(word: str, run: Run, base: Path) -> tuple[Path, dict[str, Any], di
         return path.parent, *_declared(path)
     if ending in WORKBOOK and names_cells(path, run.tariff.outputs):
         return path.parent, {"workbook": path.name}, {}
-    if ending in _TABLES:
+    if ending in TABLES:
         return path.parent, {"batch": True, "files": [path.name]}, {}
     return base, {"command": [f"./{word}" if path.is_file() and path.name == word else word]}, {}
 
