@@ -119,6 +119,11 @@ def test_a_wide_table_is_drafted(header, names):
     assert read_labelled("in.csv", tariff, None).outputs.ravel().tolist() == [1.5, *range(2, 11)]
 
 
+def test_a_misspelt_output_does_not_make_a_table_wide():
+    with pytest.raises(InputError, match="Did you mean 'price'"):
+        drafted(pd.DataFrame(np.eye(4), columns=["x1", "x2", "x3", "price"]), outputs=["prize"])
+
+
 def test_rows_that_no_column_tells_apart_are_named_and_nothing_is_written():
     with pytest.raises(InputError, match=r"Rows 1 and 3 of in.csv .* same age. id is left out"):
         drafted(pd.DataFrame({"id": [1, 2, 3], "age": [30, 31, 30], "premium": [50, 60, 70]}))

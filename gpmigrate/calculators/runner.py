@@ -56,10 +56,6 @@ class Runner(ABC):
     def left(self) -> int:
         return 2**62 if self._limit is None else max(self._limit - self.spent, 0)
 
-    @property
-    def is_limited(self) -> bool:
-        return self._limit is not None
-
     def unpaid(self, levels: Ints) -> Ints:
         """The policies that the present calculator has neither answered nor rejected."""
         levels = distinct(levels)

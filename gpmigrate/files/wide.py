@@ -80,11 +80,11 @@ def declared(columns: Sequence[str], inputs: Mapping[str, Input], output: str) -
 
 
 def undeclared(columns: Sequence[str], output: str) -> Wide | None:
-    """If at least three headings are numbers. Words beside them name the input, or are the values of a second one."""
+    """If most headings, and at least three, are numbers. Words before them name the input, or are a second one."""
     labels = [fold(output), *_UNITS]
-    parts = {i: re.fullmatch(rf"(\D*?) ?({_NUMBER})", _without(plain(text), labels)) for i, text in enumerate(columns)}
+    parts = {i: re.fullmatch(rf"(|\D*[ =:])({_NUMBER})", _without(plain(text), labels)) for i, text in enumerate(columns)}
     found = {place: part for place, part in parts.items() if part}
-    if len(found) < 3 or len(found) == len(columns):
+    if not (len(columns) > len(found) >= max(3, len(columns) / 2)):
         return None
     words, numbers = [part[1].strip(" =:,") for part in found.values()], [part[2] for part in found.values()]
     if len(set(words)) > len(words) / 2:

@@ -66,7 +66,8 @@ def _listed(cells: np.ndarray, *, is_scale: bool) -> Candidate | str:
     folded = np.array(list(map(fold, distinct)), dtype=object)
     words = dict(zip(folded, distinct, strict=True))
     gaps = int(np.array([bool(_NO_VALUE.fullmatch(word)) for word in folded])[places].sum())
-    doubt = "" if is_scale or is_category(len(words), len(cells)) else _no_category(len(words))
+    is_short = len(words) < min(len(cells), 6)
+    doubt = "" if is_scale or is_short or is_category(len(words), len(cells)) else _no_category(len(words))
     if gaps > len(cells) / 2:
         doubt = f"it is empty in {gaps:,} of {len(cells):,} rows"
     if len(words) > _MOST_BANDS:

@@ -120,7 +120,9 @@ def _unusable_rows(source: Source, tariff: Tariff, decimal: str | None) -> list[
         if batch.last_row > MAX_ROWS:
             break
     remarks = [
-        f"Row {first:,}{f', and {count - 1:,} more,' * (count > 1)} cannot be used: {reason}. Correct or remove it."
+        f"{count:,} rows cannot be used, the first of them row {first:,}: {reason}. Correct or remove them."
+        if count > 1
+        else f"Row {first:,} cannot be used: {reason}. Correct or remove it."
         for reason, (count, first) in policies.refusals.items()
     ]
     if policies.rows_refused == policies.rows_read:
