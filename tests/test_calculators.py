@@ -291,3 +291,22 @@ class TestEveryLiveKind:
         assert gpmigrate.migrate(budget=2_000).certified
         of_kind(kind, fee=1)
         assert not gpmigrate.status().certified
+
+
+def test_an_installed_calculator_is_the_same_from_another_folder_until_it_is_edited(monkeypatch):
+    package = Path("site/installed").resolve()
+    package.mkdir(parents=True)
+    monkeypatch.syspath_prepend(package.parent)
+    (package / "__init__.py").touch()
+    (package / "fees.py").write_text("FEE = 1")
+    (package / "rates.py").write_text("from .fees import FEE\ndef price(p): return p.assign(worth=p.start + FEE)")
+    text = '[calculator]\npython = "installed.rates:price"\n[inputs]\nstart = { min = 0, max = 9 }\n'
+    for folder in (package, Path()):
+        (folder / "tariff.toml").write_text(text + "[outputs]\nworth = { abs = 0.01 }")
+    gpmigrate.fit(package / "tariff.toml", run="first")
+    gpmigrate.fit(data="first")
+    gpmigrate.certify()
+    assert gpmigrate.status().certified
+    assert not Run(Path("gpmigrate-run")).ledger.earlier_calculators()
+    (package / "fees.py").write_text("FEE = 2")
+    assert not gpmigrate.status().certified

@@ -82,7 +82,9 @@ def declared(columns: Sequence[str], inputs: Mapping[str, Input], output: str) -
 def undeclared(columns: Sequence[str], output: str) -> Wide | None:
     """If most headings, and at least three, are numbers. Words before them name the input, or are a second one."""
     labels = [fold(output), *_UNITS]
-    parts = {i: re.fullmatch(rf"(|\D*[ =:])({_NUMBER})", _without(plain(text), labels)) for i, text in enumerate(columns)}
+    parts = {
+        i: re.fullmatch(rf"(|\D*[ =:])({_NUMBER})", _without(plain(text), labels)) for i, text in enumerate(columns)
+    }
     found = {place: part for place, part in parts.items() if part}
     if not (len(columns) > len(found) >= max(3, len(columns) / 2)):
         return None
