@@ -1,10 +1,13 @@
 """Times every command, from the shell and from Python, on a small and a large job; and the peers at equal calls."""
 
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 import time
 import timeit
 from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,7 @@ from gpmigrate.run import Run
 from gpmigrate.tariff import load_tariff
 
 JOBS = {"small": ("k2204", 800, 1_000), "large": ("klv", 4_000, 1_000_000)}  # the tariff, its calls, portfolio rows
+PROJECT_ROWS = 100_000  # portfolio.py times a million, on 20 tariffs
 
 
 def labelled(tariff, levels):
@@ -46,11 +50,31 @@ def steps(name, calls, outputs):
     yield "certify", lambda: gpmigrate.certify()
     yield "certify --portfolio ../rows.csv --out r.csv", lambda: gpmigrate.certify("../rows.csv", out="r.csv")
     yield "predict ../rows.csv --out p.csv", lambda: gpmigrate.predict_file("../rows.csv", "p.csv")
+    yield "predict ../one.csv --out o.csv", lambda: gpmigrate.predict_file("../one.csv", "o.csv")
     yield "status", lambda: gpmigrate.status()
     yield "explain", lambda: gpmigrate.explain()
     yield "verify", lambda: gpmigrate.verify()
     yield "report --out r.html", lambda: gpmigrate.report("r.html")
-    yield "export --out m.onnx", lambda: gpmigrate.export("m.onnx")
+    for form in ("m.onnx", "m.py", "m.xlsx", "tables"):
+        yield f"export --out {form}", partial(gpmigrate.export, form)
+    yield "compare m.py:price --budget 200", lambda: gpmigrate.compare("m.py:price", budget=200)
+    yield "withdraw LAST --reason timing", lambda: gpmigrate.withdraw(portfolio_number("."), "timing")
+    project = {"project": "project.toml"}
+    yield (
+        "certify --project project.toml --portfolio ../coded.csv --out r.csv",
+        lambda: gpmigrate.certify("../coded.csv", out="r.csv", **project),
+    )
+    yield (
+        "predict ../coded.csv --project project.toml --out p.csv",
+        lambda: gpmigrate.predict_file("../coded.csv", "p.csv", **project),
+    )
+    yield (
+        "compare --project project.toml --portfolio ../coded.csv",
+        lambda: gpmigrate.compare(portfolio="../coded.csv", **project),
+    )
+    yield "status --project project.toml", lambda: gpmigrate.status(**project)
+    yield "verify --project project.toml", lambda: gpmigrate.verify(**project)
+    yield "report --project project.toml --out p.html", lambda: gpmigrate.report("p.html", **project)
     yield f"migrate {name} --budget 400 --run m", lambda: gpmigrate.migrate(name, budget=400, run="m")
     yield f"benchmark {name} --models gp,rf --folds 1", lambda: gpmigrate.benchmark(name, models=["gp", "rf"], folds=1)
     yield "fit ../batch.toml --run b", lambda: gpmigrate.fit("../batch.toml", run="b")
@@ -58,23 +82,44 @@ def steps(name, calls, outputs):
     yield "tell ../answers.csv --run b", lambda: gpmigrate.tell("../answers.csv", run="b")
 
 
+def portfolio_number(folder):
+    return gpmigrate.status(Path(folder, "gpmigrate-run")).portfolios[-1].number
+
+
+def start_up():
+    """`predict` on one policy, against merely importing torch and pandas. Each is the best of five, taken in turns."""
+    programs = ["-m", "gpmigrate", "predict", "../one.csv", "--out", "o.csv"], ["-c", "import torch, pandas"]
+    options = {"cwd": "shell", "capture_output": True, "check": True}
+    turns = [[timed(subprocess.run, [sys.executable, *words], **options) for words in programs] for _ in range(5)]
+    own, imports = np.min(turns, axis=0)
+    print(f"  predict on one policy: {own:.2f} s, which is {own / imports:.2f} of importing torch and pandas")
+
+
 def commands(name, calls, rows, _):
     tariff = load_tariff(name)
-    labelled(tariff, tariff.domain.sample(rows, np.random.default_rng(0))).to_csv("rows.csv", index=False)
+    table = labelled(tariff, tariff.domain.sample(rows, np.random.default_rng(0)))
+    table.to_csv("rows.csv", index=False)
+    table[:1].to_csv("one.csv", index=False)
+    table[:PROJECT_ROWS].assign(tariff=name).to_csv("coded.csv", index_label="contract")
     Path("batch.toml").write_text(
         tariff.text.replace(f'python = "{tariff.calculator.python}"', "batch = true"), "utf-8"
     )
     for folder in ("shell", "python"):
         Path(folder).mkdir()
+        entry = f'tariffs.{name} = {{ run = "gpmigrate-run", new = "m.py:price" }}'
+        Path(folder, "project.toml").write_text(f'tariff_column = "tariff"\n{entry}', "utf-8")
     for words, call in steps(name, calls, list(tariff.outputs)):
         if words.startswith("tell"):
             labelled(tariff, Run(Path("shell/b")).ledger.outstanding()).to_csv("answers.csv", index=False)
+        if words.startswith("withdraw"):
+            words = words.replace("LAST", str(portfolio_number("shell")))
         seconds, gigabytes, _ = command(*words.split(), cwd="shell")
         with chdir("python"):
             print(
                 f"  {words[:44]:<44} shell {seconds:6.1f} s, {gigabytes:.2f} GB; Python {timed(call):6.2f} s",
                 flush=True,
             )
+    start_up()
     session, policy = (
         onnxruntime.InferenceSession("shell/m.onnx"),
         tariff.domain.native(tariff.domain.sample(1, np.random.default_rng(0))),

@@ -59,10 +59,27 @@ def test_real_premiums_from_a_drafted_tariff(shared):
     assert errors.quantile(0.99) <= 2e-4
 
 
-def test_the_tutorial_runs_as_it_is_written(tmp_path):
+def tutorial(part, kind):
+    """The blocks of its first six steps, or of its last."""
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8").split("## 7.")[part]
+    return "".join(re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL))
+
+
+def test_the_tutorials_portfolio_is_signed_off_as_it_is_written():
+    shutil.copytree(EXAMPLES / "portfolio", "example")
+    printed = run("sh", "-ec", tutorial(1, "sh"), cwd="example", env=WITH_PROGRAMS)
+    assert [line for line in tutorial(1, "text").splitlines() if line not in printed] == []
+    found = gpmigrate.verify(project="example/project.toml")
+    assert [(v.subject, v.certified, v.passed, v.accepted) for v in found.verdicts] == [
+        ("model", True, 59, 1),
+        ("new calculator", True, 59, 1),
+    ]
+    assert 'class="verdict certified"' in Path("example/report.html").read_text(encoding="utf-8")
+
+
+def test_the_tutorial_runs_as_it_is_written():
     shutil.copytree(EXAMPLES, "examples")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
-    printed = run("sh", "-ec", "".join(blocks), cwd="examples/command", env=WITH_PROGRAMS)
+    printed = run("sh", "-ec", tutorial(0, "sh"), cwd="examples/command", env=WITH_PROGRAMS)
     assert all(line in printed for line in ("Certified (sampled)", "All 4 contracts", "premium 21.04", "Verified"))
     assert "only where sex is male, age <= 45 and age + term >= 46: too high" in printed
     assert [found.state for found in gpmigrate.status("examples/command/gpmigrate-run").comparisons] == [

@@ -375,6 +375,12 @@ def test_a_reconciliation_keeps_the_files_separator_and_decimal_mark(rows, separ
     assert out.Beitrag.tolist() == out.premium_true.tolist() == own.Beitrag.tolist()
 
 
+def test_the_reconciliation_of_a_packed_file_is_named_after_its_content(cli, rows):
+    saved(rows, "in.csv.gz")
+    assert cli("certify", "--project", "project.toml", "--portfolio", "in.csv.gz").code == 0
+    assert read("in-reconciliation.csv")[rows.columns].equals(rows)
+
+
 def test_the_workbook_has_amounts_as_numbers_and_a_sheet_of_totals(rows):
     rows.loc[1, "Summe"] = "unknown"
     saved(rows)

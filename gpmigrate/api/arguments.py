@@ -30,7 +30,8 @@ def check_needs_portfolio(portfolio: object, **options: object) -> None:
     for name, value in options.items():
         if portfolio is None and value is not None:
             purpose = "the reconciliation of a portfolio" if name == "out" else "a portfolio"
-            raise InputError(f"--{name.replace('_', '-')} is for {purpose}. Add --portfolio FILE, or leave it out.")
+            other = "name one run with --run" if name == "project" else "leave it out"
+            raise InputError(f"--{name.replace('_', '-')} is for {purpose}. Add --portfolio FILE, or {other}.")
 
 
 def checked_reason(reason: str) -> str:

@@ -139,7 +139,7 @@ def verdict_of(project: Project, *, of_new: bool) -> PortfolioVerdict | None:
         f"{t.name}: {t.statement}" for t in tariffs if not t.certificate or t.state not in ("certified", "failed")
     ]
     disagreeing = sum(not control.agrees for control in controls)
-    counted = statement_of("this file", counts, len(controls), disagreeing, passes=state == "certified")
+    counted = statement_of(routing.file.name, counts, len(controls), disagreeing, passes=state == "certified")
     return PortfolioVerdict(
         certified=state == "certified",
         state=state,

@@ -52,16 +52,12 @@ def read_contracts(source: Source, tariff: Tariff, terms: Terms, *, to_check: bo
     """In a file that is `to_check`, the usual headings for contract numbers and for tariffs are recognised."""
     headings = headings_of(tariff, with_outputs=to_check)
     table, roster = Table(source, headings), Roster()
+    contracts = Contracts(table, tariff, roster, terms, with_outputs=to_check)  # which may unfold a wide table
     number = contract_place(table, terms, headings, recognise=to_check)
     code = usual_place(table, TARIFF_HEADINGS, headings) if to_check else None
     totals = None if terms.totals is None else Totals(terms.totals, table, [tariff], None)
-    contracts = Contracts(
-        table, tariff, roster.noting(valuation_date=terms.valuation_date), terms, with_outputs=to_check
-    )
-    if number is None and code is None and totals is None:
-        return contracts
-    summed = list(totals.summed.values()) if totals else []
-    rows, values, shown = _columns(table, summed, [place for place in (number, code) if place is not None])
+    summed, named = totals.summed.values() if totals else (), [place for place in (number, code) if place is not None]
+    rows, values, shown = _columns(table, summed, named) if totals or named else (0, {}, {})
     if code is not None:
         _check_one_tariff(table, code, shown[code])
     if number is not None:

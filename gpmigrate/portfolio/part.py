@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpmigrate.arrays import Ints
+from gpmigrate.errors import InputError
 from gpmigrate.files.reading import BATCH_ROWS, Table
+from gpmigrate.files.wide import Wide
 
 
 class Held(NamedTuple):
@@ -38,6 +40,9 @@ class Part(Table):
 
     def sha256(self) -> str:
         return self._held.sha256
+
+    def unfold(self, wide: Wide) -> None:
+        raise InputError(f"{self.subject} has no column {', '.join(wide.across)}. Give each input a column.")
 
     def whole(self) -> Iterator[pa.Table]:
         yield self._held.cells

@@ -36,6 +36,8 @@ class Routed:
         totals = None if terms.totals is None else Totals(terms.totals, table, tariffs, project.tariff_column)
         self._claims, self._held = _claims(project), (held := Held.read(table))
         self.rows = len(held.cells)
+        if not self.rows:
+            raise InputError(f"{table.name} holds no contracts. Name a file that has some.")
 
         encoded = as_text(held.shown[code]).dictionary_encode()
         self._codes, self._keys = encoded.dictionary.to_pylist(), keys_of(encoded.dictionary).to_pylist()
