@@ -77,6 +77,12 @@ def steps(name, calls, outputs):
     yield "report --project project.toml --out p.html", lambda: gpmigrate.report("p.html", **project)
     yield f"migrate {name} --budget 400 --run m", lambda: gpmigrate.migrate(name, budget=400, run="m")
     yield f"benchmark {name} --models gp,rf --folds 1", lambda: gpmigrate.benchmark(name, models=["gp", "rf"], folds=1)
+    yield "init e/tariff.toml", lambda: gpmigrate.init("e/tariff.toml")
+    yield "fit e/tariff.toml --run e/run", lambda: gpmigrate.fit("e/tariff.toml", run="e/run")
+    for folder in ("shell", "python"):
+        with Path(folder, "e/calculator.py").open("a", encoding="utf-8") as file:
+            file.write("# An edit.\n")
+    yield "unchanged --reason timing --run e/run", lambda: gpmigrate.unchanged("timing", run="e/run")
     yield "fit ../batch.toml --run b", lambda: gpmigrate.fit("../batch.toml", run="b")
     yield "ask --out a.csv --run b", lambda: gpmigrate.ask("a.csv", run="b")
     yield "tell ../answers.csv --run b", lambda: gpmigrate.tell("../answers.csv", run="b")
@@ -105,7 +111,7 @@ def commands(name, calls, rows, _):
         tariff.text.replace(f'python = "{tariff.calculator.python}"', "batch = true"), "utf-8"
     )
     for folder in ("shell", "python"):
-        Path(folder).mkdir()
+        Path(folder, "e").mkdir(parents=True)
         entry = f'tariffs.{name} = {{ run = "gpmigrate-run", new = "m.py:price" }}'
         Path(folder, "project.toml").write_text(f'tariff_column = "tariff"\n{entry}', "utf-8")
     for words, call in steps(name, calls, list(tariff.outputs)):
@@ -116,7 +122,7 @@ def commands(name, calls, rows, _):
         seconds, gigabytes, _ = command(*words.split(), cwd="shell")
         with chdir("python"):
             print(
-                f"  {words[:44]:<44} shell {seconds:6.1f} s, {gigabytes:.2f} GB; Python {timed(call):6.2f} s",
+                f"  {words[:48]:<48} shell {seconds:6.1f} s, {gigabytes:.2f} GB; Python {timed(call):6.2f} s",
                 flush=True,
             )
     start_up()
