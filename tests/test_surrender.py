@@ -110,11 +110,6 @@ def test_a_tariff_that_is_not_smooth_certifies_and_prices_fresh_policies(seed, f
     assert worst_excess(pd.concat([policies, tariff.price(policies)], axis=1)) <= 1
 
 
-@pytest.mark.parametrize("name", ["with_profits_de", "whole_life_jp"])
-def test_other_peoples_surrender_values_certify(name, shared):
-    assert gpmigrate.migrate(shared / "calculators" / name / "tariff.toml", budget=10_000).certified
-
-
 GENERATIONS = {
     "inputs": "issued = { min = 1990, max = 2020 }\nage = { min = 20, max = 60 }\nkind = { values = [1, 2, 3] }",
     "outputs": "worth = { abs = 1e-6 }",

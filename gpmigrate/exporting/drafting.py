@@ -13,7 +13,7 @@ from gpmigrate.exporting.lookups import listed_place, looked_up, role_of
 from gpmigrate.exporting.plan import Plan, Result, UnwritableError, call
 from gpmigrate.exporting.survival import accrued, commutation_columns, survival_sum, year_within
 from gpmigrate.formula import Constant, Formula, Node, Reference, as_node
-from gpmigrate.formula.functions import Kernel, Polynomial, Rounding
+from gpmigrate.formula.functions import Kernel, Polynomial, Rounding, TieRounding
 from gpmigrate.formula.inputs import Input, Level
 from gpmigrate.formula.listing import PlaceAmong
 from gpmigrate.formula.node import Cases, Operation, Quotient
@@ -65,6 +65,11 @@ def _polynomial(draft: Draft, node: Polynomial) -> Node:
     return as_node(node.compute(children))
 
 
+def _tie_rounding(draft: Draft, node: TieRounding) -> Node:
+    children: Any = {node.number: draft.short("before_rounding", draft.of(node.number))}
+    return as_node(node.compute(children))
+
+
 def _reference(draft: Draft, node: Reference) -> Node:
     definition: Node = draft.of(draft.formula.values[node])
     if node.name not in draft.outputs or node.part not in ("", "unrounded"):
@@ -91,6 +96,7 @@ FORMS: dict[type[Node], Callable[[Draft, Any], Any]] = {
     Cases: _cases,
     Polynomial: _polynomial,
     Rounding: lambda draft, node: call("round", draft.of(node.number), node.step),
+    TieRounding: _tie_rounding,
     Reference: _reference,
     Table: looked_up,
     PlaceAmong: listed_place,
