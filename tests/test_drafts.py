@@ -107,6 +107,7 @@ def test_a_rate_table_that_ends_at_an_age_gets_that_constraint():
     ("header", "names"),
     [
         ("Rates per mille\nage,10,15,20,25", ["age", "term"]),
+        ("Premium,,,,\nDuration,10,15,20,25\nAge,,,,", ["Age", "Duration"]),
         ("Age / Duration,10,15,20,25", ["Age", "Duration"]),
         ("age,Laufzeit 10,Laufzeit 15,Laufzeit 20,Laufzeit 25", ["age", "laufzeit"]),
         (",Male,,Female,\nage,10,15,10,15", ["age", "group", "term"]),

@@ -152,6 +152,7 @@ def test_a_packed_file_that_is_unclear_damaged_or_too_large_is_refused(monkeypat
         "Premium\nAge / Term;10;15\n30;1,5;2,6250\n31;3;-\n",
         "age,Term 10,term_15\n30,1.5,2.625\n31,3,\n",
         "age,10 years,15 yrs\n30,1.5,2.625\n31,3,\n",
+        "Term,10,15\nAge,,\n30,1.5,2.625\n31,3,\n",
         "Age,Term,\n,10,15\n30,1.5,2.625\n31,3,\n",
     ],
 )

@@ -1,5 +1,6 @@
 """Files that once failed as their owners brought them. Each folder's expected.txt says what is right."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -63,3 +64,14 @@ def test_one_slip_does_not_bend_the_model(case, cli):
     others = pd.read_csv("others.csv")
     assert ((gpmigrate.predict(others).premium_predicted - others.premium).abs().round(2) > 0.02).sum() <= 9
     assert gpmigrate.predict(pd.DataFrame({"age": [42], "months": [30]})).premium_predicted.item() == 9.82
+
+
+def test_the_region_that_is_named_holds_the_misses_that_are_counted(case, cli):
+    case("wrong_region")
+    cli("fit", "--data", "input.csv")
+    said, others = cli("certify", "--portfolio", "others.csv").out, pd.read_csv("others.csv")
+    misses = others[(gpmigrate.predict(others).premium_predicted - others.premium).abs().round(2) > 0.02]
+    assert f" {len(misses)} are out of tolerance" in said or f" {len(misses)} out of tolerance" in said
+    for region in re.findall(r"\d+ out of tolerance \((.*)\)", said):
+        for name, low, high in re.findall(r"(age|months) (\d+) to (\d+)", region) * ("largest" not in region):
+            assert misses[name].between(int(low), int(high)).all()

@@ -46,6 +46,9 @@ def _kind(cell: Any) -> str:
 def _stacked(upper: list[str], lower: list[str]) -> list[str] | None:
     """The headings, if two rows are one header. An upper heading spans the empty cells to its right, as if merged."""
     pairs = list(zip_longest(map(str.strip, upper), map(str.strip, lower), fillvalue=""))
+    shapes = [(_kind(top), _kind(below)) for top, below in pairs if top or below]
+    if len(shapes) > 2 and shapes[0] == ("text", "text") and set(shapes[1:]) == {("number", "")}:
+        return [f"{below} / {top}" if below else top for top, below in pairs]  # Term across, and Age beneath it
     starts = [i for i, (top, _) in enumerate(pairs) if top or not i]
     groups = [(pairs[a][0], [below for _, below in pairs[a:b]]) for a, b in pairwise([*starts, len(pairs)])]
     under = [sum(map(bool, cells)) for top, cells in groups if top]

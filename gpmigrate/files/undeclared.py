@@ -94,6 +94,9 @@ def read_columns(
     source: Source, outputs: Sequence[str], decimal: str | None, enough_rows: int, *, may_be_wide: bool = False
 ) -> Columns:
     table = Table(source, [name for start in range(len(outputs)) for name, _ in _runs(outputs, start)])
+    if may_be_wide and sum(map(bool, table.columns)) == 1:  # the output's name may be a wide table's title
+        below = Table(source, ())
+        table = below if wide.undeclared(below.columns, outputs[0]) else table
     results = _find_outputs(table, outputs, may_be_wide=may_be_wide)
     names = [results.get(place, " ".join(name.split())) for place, name in enumerate(table.columns)]
     batches: list[pa.Table] = []

@@ -61,10 +61,12 @@ def read_sheet(stored: Stored, expected: Collection[str], wanted: str | None) ->
     """The `wanted` sheet, or else the only visible one that holds policies."""
     path, content = stored.path, stored.whole()
     with opened(path, content) as archive:
+        # Loading merged cells parses each sheet a second time.
+        has_merged = any(b"mergeCell" in archive.read(part) for part in archive.namelist() if "worksheets/" in part)
         with CalamineWorkbook.from_object(
             content if isinstance(content, Path) else BytesIO(content.getvalue())
         ) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=has_merged) for name in book.sheet_names}
             visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         filled = [name for name in sheets if sheets[name].height]
         names = [name for name in filled if (name in visible if wanted is None else fold(name) == fold(wanted))]
@@ -73,7 +75,8 @@ def read_sheet(stored: Stored, expected: Collection[str], wanted: str | None) ->
         if not names:
             raise InputError(f"{path} is empty. Save it with a header row.")
         name, header, titles = _choose(path, {name: sheets[name] for name in names}, expected)
-        values, shown = _tables(sheets[name], header, padded_cells(archive, name))
+        merged = sheets[name].merged_cell_ranges if has_merged else []
+        values, shown = _tables(sheets[name], header, merged, padded_cells(archive, name))
         return Sheet(name, [other for other in filled if other != name], titles, values, shown, _epoch(archive))
 
 
@@ -106,12 +109,14 @@ def _corner(sheet: CalamineSheet) -> Place:
     return sheet.start or (0, 0)
 
 
-def _tables(sheet: CalamineSheet, header: Header, formats: Iterable[tuple[int, int, str]]) -> tuple[pa.Table, pa.Table]:
+def _tables(
+    sheet: CalamineSheet, header: Header, merged: Iterable[tuple[Place, Place]], formats: Iterable[tuple[int, int, str]]
+) -> tuple[pa.Table, pa.Table]:
     top, left = _corner(sheet)
     cells: list[list[Any]] = sheet.to_python(preserve_errors=True)
     headings, rows = header.names, cells[header.last + 1 - top :]
     kept = [place for place, row in enumerate(rows) if any(cell != "" for cell in row)]
-    _fill_merged(rows, sheet.merged_cell_ranges, header.last + 1, left)
+    _fill_merged(rows, merged, header.last + 1, left)
     columns = list(zip(*(rows[place] for place in kept), strict=True)) or [()] * len(headings)
     shown = list(map(_column, columns))
     values = [
