@@ -48,6 +48,10 @@ def steps(name, calls, outputs):
     yield f"fit {name}", lambda: gpmigrate.fit(name)
     yield f"refine --budget {calls}", lambda: gpmigrate.refine(calls)
     yield "certify", lambda: gpmigrate.certify()
+    # Before the portfolio, since an export is tried on every policy that a certificate rests on.
+    for form in ("m.onnx", "m.py", "m.xlsx", "tables"):
+        yield f"export --out {form}", partial(gpmigrate.export, form)
+    yield "compare m.py:price --budget 200", lambda: gpmigrate.compare("m.py:price", budget=200)
     yield "certify --portfolio ../rows.csv --out r.csv", lambda: gpmigrate.certify("../rows.csv", out="r.csv")
     yield "predict ../rows.csv --out p.csv", lambda: gpmigrate.predict_file("../rows.csv", "p.csv")
     yield "predict ../one.csv --out o.csv", lambda: gpmigrate.predict_file("../one.csv", "o.csv")
@@ -55,9 +59,6 @@ def steps(name, calls, outputs):
     yield "explain", lambda: gpmigrate.explain()
     yield "verify", lambda: gpmigrate.verify()
     yield "report --out r.html", lambda: gpmigrate.report("r.html")
-    for form in ("m.onnx", "m.py", "m.xlsx", "tables"):
-        yield f"export --out {form}", partial(gpmigrate.export, form)
-    yield "compare m.py:price --budget 200", lambda: gpmigrate.compare("m.py:price", budget=200)
     yield "withdraw LAST --reason timing", lambda: gpmigrate.withdraw(portfolio_number("."), "timing")
     project = {"project": "project.toml"}
     yield (
@@ -75,6 +76,8 @@ def steps(name, calls, outputs):
     yield "status --project project.toml", lambda: gpmigrate.status(**project)
     yield "verify --project project.toml", lambda: gpmigrate.verify(**project)
     yield "report --project project.toml --out p.html", lambda: gpmigrate.report("p.html", **project)
+    if name != JOBS["small"][0]:
+        return  # the rest does not grow with the portfolio, and `migrate` repeats the above
     yield f"migrate {name} --budget 400 --run m", lambda: gpmigrate.migrate(name, budget=400, run="m")
     yield f"benchmark {name} --models gp,rf --folds 1", lambda: gpmigrate.benchmark(name, models=["gp", "rf"], folds=1)
     yield "init e/tariff.toml", lambda: gpmigrate.init("e/tariff.toml")
