@@ -21,8 +21,8 @@ def measured(tariff_file, seed, folder):
     excess = run.tariff.excess(Predictor.load(run, "cpu").predict(levels), truth_of(run.tariff, levels))
     outcome = "certified" if status.certified else "stalled" if status.stall else "not certified"
     return (
-        f"{tariff_file.parent.name}, seed {seed}: {outcome}, {status.calls['learning']} learning calls, {seconds:.0f} s, "
-        f"{gigabytes:.1f} GB, {(excess > 1).any(axis=1).sum()} misses among {len(levels):,}"
+        f"{tariff_file.parent.name}, seed {seed}: {outcome}, {status.calls['learning']} learning calls, "
+        f"{seconds:.0f} s, {gigabytes:.1f} GB, {(excess > 1).any(axis=1).sum()} misses among {len(levels):,}"
     )
 
 
