@@ -119,7 +119,7 @@ SHELLS = {
     ),
     "ties that float64 decides": (
         {"premium": "y = np.round(by_hand(age, term, f).round(2) * S / 1000 + 40)", "inputs": CELLS + SEX + COVER},
-        ["halves to the even"],
+        ["rounded to the nearest multiple of 1, halves to the even"],
     ),
 }
 

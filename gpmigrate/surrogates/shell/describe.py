@@ -65,6 +65,7 @@ def describe(domain: Domain, shell: Shell) -> Iterator[str]:
         for term in (term for term in shell.terms if term.role == role):
             yield f"then {'is multiplied by' if role.multiplies else 'adds'} {_term(domain, term)}"
         if rounding and rounding.step:
-            yield f"then is rounded {rounding.way} multiple of {rounding.step:g}"
+            way, _, ties = rounding.way.rstrip(",").partition(",")
+            yield f"then is rounded {way} multiple of {rounding.step:g}{ties and ','}{ties}"
     if shell.least:
         yield f"is at least {_term(domain, shell.least)}"
