@@ -1,5 +1,7 @@
 """What the default surrogate finds by itself, on invented tariffs."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -166,7 +168,7 @@ def test_tariffs_of_other_shapes_come_within_tolerance(inputs, output, formula):
     assert toy.tariff.outputs["worth"].excess(predicted.to_numpy(), rows.worth.to_numpy()).max() <= 1
 
 
-def test_a_product_of_rating_factors_is_learned_in_the_logarithm():
+def test_a_product_of_rating_factors_is_learned_from_500_calls():
     inputs = "\n".join(f"f{i} = {{ values = {[f'v{k}' for k in range(9)]} }}" for i in range(5))
     body = """
         factors = [1 + (p[name].str[1].astype(int) * (i + 2) % 7) / 3 for i, name in enumerate(p)]
@@ -202,6 +204,7 @@ def test_grades_that_no_rules_tell_apart_are_not_taken_for_regimes():
     toy = Toy(".", inputs, "worth = { abs = 0.1 }", body)
     test = toy.labelled(1_000, seed=2)
     gpmigrate.fit(data=toy.labelled(1_000))
+    assert not [statement for statement in gpmigrate.explain()["worth"] if re.match(r"is -?\d", statement)]
     assert (gpmigrate.predict(test).worth_predicted - test.worth).var() < 0.4 * test.worth.var()
 
 

@@ -96,8 +96,10 @@ def test_contradictions_store_nothing_and_strangers_and_rejections_are_counted(c
 def test_a_budget_holds_across_nights():
     toy, priced = Toy(".", **ANNUITY).as_batch(), []
     _, status = nights_until(lambda: gpmigrate.migrate(budget=700), lambda p: priced.append(len(p)) or toy.truth(p))
+    assert len(priced) > 1
     assert np.sum(priced) == status.calls["total"] == 700
 
 
 def test_ask_needs_a_batch_calculator(cli, savings):
-    assert "batch = true" in cli("ask", "--out", "out.csv").err
+    outcome = cli("ask", "--out", "out.csv")
+    assert (outcome.code, "batch = true" in outcome.err, Path("out.csv").exists()) == (2, True, False)

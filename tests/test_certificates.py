@@ -241,12 +241,14 @@ def test_a_portfolio_adds_up_and_a_refused_row_prevents_a_pass(savings, monkeypa
 
 def test_a_portfolio_without_outputs_asks_once_for_each_policy(savings):
     rows = savings.labelled(30).drop(columns="premium").drop_duplicates()
+    before = set(savings.asked())
     certificate = gpmigrate.certify(pd.concat([rows, rows]))
     assert (certificate.verdict, certificate.checked) == ("certified", 2 * len(rows))
     assert certificate.portfolio.truth == {"premium": "calculator"}
-    assert len(savings.asked_once()) > 500
+    assert set(savings.asked_once()) == before | set(rows.to_csv(index=False, header=False).splitlines()) != before
 
 
 def test_an_empty_portfolio_certifies_nothing(savings):
     with pytest.raises(gpmigrate.InputError, match="no contracts"):
         gpmigrate.certify(savings.labelled(10)[:0])
+    assert (gpmigrate.status().certified, gpmigrate.status().portfolios) == (False, [])

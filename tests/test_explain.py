@@ -10,6 +10,7 @@ from statements import Checker
 from test_formula import AGE, AMOUNT, EXAMPLES, KIND, PARTS, formula_of
 
 import gpmigrate
+from gpmigrate.formula.formula import node_kinds
 from gpmigrate.formula.node import Quotient
 from gpmigrate.formula.words import written
 from gpmigrate.run import Run
@@ -69,4 +70,6 @@ def test_the_words_mean_what_the_nodes_compute(node, words):
 
 @pytest.mark.parametrize("node", EXAMPLES.values(), ids=EXAMPLES)
 def test_every_kind_of_node_has_words(node):
-    assert written(formula_of(node)).formulas["worth"]
+    formulas = written(formula_of(node)).formulas
+    assert formulas["worth"]
+    assert not [kind for kind in node_kinds() for words in formulas.values() if f"{kind}(" in words]

@@ -203,7 +203,11 @@ def test_refused_labelled_rows_are_reported(cli, savings):
 def test_init_writes_a_tariff_that_runs_and_overwrites_nothing(cli):
     assert cli("init").code == 0
     assert cli("fit").code == 0
+    Path("tariff.toml").write_text("mine")
+    Path("calculator.py").write_text("mine too")
     assert "already exists" in cli("init").err
+    cli("init", "other.toml")
+    assert (Path("tariff.toml").read_text(), Path("calculator.py").read_text()) == ("mine", "mine too")
 
 
 def test_a_draft_is_not_misled_by_a_total_row_or_a_stray_cell(savings):

@@ -331,6 +331,7 @@ def test_no_output_takes_the_place_of_a_runs_own_file(cli, certified):
 def test_export_takes_the_lock(cli, certified):
     with FileLock(RUN / ".lock"):
         assert "Another gpmigrate process" in cli("export", "--out", "m.onnx").err
+    assert not Path("m.onnx").exists()
 
 
 def test_the_ledger_is_opened_by_a_path_that_no_uri_could_spoil(certified, monkeypatch):

@@ -175,7 +175,7 @@ def test_two_unknown_bands_are_found_in_labelled_rows_alone(inputs, rate):
     assert misses(toy, model, 5_000) <= 5
 
 
-def test_a_rounded_rate_on_a_basis_needs_far_fewer_calls_than_cells_and_resumes_alike():
+def test_a_rounded_rate_on_a_basis_needs_far_fewer_calls_than_cells_and_loads_as_it_was_saved():
     toy = book(
         """
         rate = endowment * (N[age] - N[age + term]) / (N[age] - N[age + p.paying])

@@ -136,10 +136,15 @@ def test_a_new_process_predicts_the_same_without_unpickling(runs):
         pd.testing.assert_frame_equal(pd.read_parquet(f"{name}.parquet"), here, rtol=1e-9)
 
 
-def test_it_explains_itself_and_can_be_certified(fitted):
+def test_it_explains_every_output_and_a_certificate_measures_its_errors(fitted):
     toy, run, *_ = fitted
-    assert all(gpmigrate.explain(run).values())
-    assert gpmigrate.certify(toy.labelled(30), run=run).checked == 30
+    explained, rows = gpmigrate.explain(run), toy.labelled(30)
+    certificate, predicted = gpmigrate.certify(rows, run=run), gpmigrate.predict(rows, run=run)
+    assert certificate.checked == 30
+    for name in toy.tariff.outputs:
+        assert explained[name]
+        largest = (predicted[f"{name}_predicted"] - rows[name]).abs().max()
+        assert certificate.outputs[name].max_abs_error == pytest.approx(largest, abs=1e-9)
 
 
 def test_it_is_a_botorch_model(fitted):

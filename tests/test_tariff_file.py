@@ -51,14 +51,18 @@ def test_a_bad_tariff_file_is_explained_and_starts_no_run(cli, old, new, message
 
 def test_a_file_saved_on_windows_reads_the_same():
     toy = Toy(".", **ANNUITY)
-    clean = toy.tariff.domain.count
+    clean = toy.tariff
     toy.path.write_bytes(b"\xef\xbb\xbf" + toy.path.read_bytes().replace(b"\n", b"\r\n"))
-    assert toy.tariff.domain.count == clean
+    saved = toy.tariff
+    assert (saved.calculator, saved.outputs) == (clean.calculator, clean.outputs)
+    assert (saved.domain.inputs, saved.domain.count) == (clean.domain.inputs, clean.domain.count)
 
 
 def test_names_and_values_match_in_any_letter_case():
     toy = Toy(".", **ANNUITY | {"constraints": ['KIND == "B"', "Start < 1"]})
-    assert load_tariff(toy.path).domain.count == 24
+    domain = load_tariff(toy.path).domain
+    policies = [domain.record(levels) for levels in domain.enumerate()]
+    assert policies == [{"kind": "b", "start": 0, "years": years} for years in range(2, 26)]
 
 
 @pytest.mark.parametrize(

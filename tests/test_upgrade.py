@@ -89,7 +89,7 @@ def test_an_upgrade_hides_no_change(name, change):
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text(path.read_text() + " ")])
-def test_an_upgrade_mends_no_seal(damage):
+def test_reading_an_older_run_mends_no_seal(damage):
     copy(2)
     damage(RUN / "seal.json")
     assert gpmigrate.verify(RUN).faults[0].startswith("seal.json")

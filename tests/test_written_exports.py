@@ -29,6 +29,7 @@ from gpmigrate.formula.listing import place_among
 from gpmigrate.formula.program import in_order
 from gpmigrate.formula.survival import ByYear, Commutation, SurvivalSum, Year
 from gpmigrate.formula.tables import Crossing, Offset, Table
+from gpmigrate.run import Run
 from gpmigrate.storage import file_sha256
 from gpmigrate.surrogates.shell.keys import Key, look_up
 from gpmigrate.tariff import parse_tariff
@@ -208,6 +209,9 @@ def test_an_export_works_as_a_calculator(savings, calculator):
     lines = [calculator if line.strip().startswith("python") else line for line in savings.tariff.text.splitlines()]
     Path("new.toml").write_text("\n".join(lines))
     assert gpmigrate.fit("new.toml", budget=60, run="second").calls["learning"] > 20
+    answers = Run(Path("second")).ledger.answers()
+    policies = pd.DataFrame(savings.tariff.domain.native(answers.levels))
+    np.testing.assert_allclose(answers.outputs[:, 0], gpmigrate.predict(policies).premium_predicted, rtol=1e-12)
 
 
 def test_a_folder_is_recorded_by_the_file_that_holds_its_hashes(cli, savings):
@@ -233,7 +237,8 @@ def test_only_an_unchanged_export_is_replaced(cli, savings, out):
     ("out", "words"), [("m.txt", "must end in"), ("no/tables", "a new folder"), (".", "a new folder")]
 )
 def test_a_destination_that_cannot_be_written_is_explained(cli, savings, out, words):
-    assert words in cli("export", "--out", out).err
+    outcome = cli("export", "--out", out)
+    assert (outcome.code, words in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(("model", "words"), [("gp", "Gaussian process"), ("rf", "no formula")])
