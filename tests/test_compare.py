@@ -181,7 +181,7 @@ def test_the_faults_of_a_rough_model_are_not_blamed_on_the_new_calculator():
 
 def test_a_batch_calculator_takes_one_night_to_confirm_and_one_to_certify(cli):
     toy = Toy(".", **SAVINGS).as_batch()
-    gpmigrate.fit(data=toy.labelled(600))
+    gpmigrate.fit(data=toy.labelled(600), hp={"families": "ratio"})
 
     def after_a_night(new):
         assert cli("compare", new, "--policies", FEW).code == 4

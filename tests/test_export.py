@@ -8,40 +8,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-from test_surrogates import TWO_OUTPUTS, brief
+from onnx_runs import deviation, scored
+from test_surrogates import TWO_OUTPUTS
 from toys import ANNUITY, EXAMPLES, Toy, fresh_policies
 
 import gpmigrate
 from gpmigrate.exporting.graph import _OPERATORS
-from gpmigrate.run import Run
-from gpmigrate.surrogates.predictor import Predictor
-from gpmigrate.surrogates.registry import MODELS
-
-
-def scored(policies):
-    session = onnxruntime.InferenceSession("model.onnx")
-    feed = {i.name: policies[i.name].to_numpy(object if "string" in i.type else float) for i in session.get_inputs()}
-    return pd.DataFrame(dict(zip([o.name for o in session.get_outputs()], session.run(None, feed), strict=True)))
-
-
-def deviation():
-    """Before rounding, in tolerances, on policies that the export's own check has not seen."""
-    gpmigrate.export("model.onnx")
-    onnx.checker.check_model("model.onnx", full_check=True)
-    predictor = Predictor.load(Run(Path("gpmigrate-run")), "cpu")
-    tariff = predictor.model.tariff
-    levels = tariff.domain.edges(500, rng := np.random.default_rng(4))
-    levels = np.vstack([levels, tariff.domain.sample(1_500, rng)])
-    graph, own = scored(pd.DataFrame(tariff.domain.native(levels))), predictor.unrounded(levels)
-    unrounded = graph[[f"{name}_unrounded" if spec.round else name for name, spec in tariff.outputs.items()]].to_numpy()
-    assert graph.in_domain.all()
-    for name, spec, values in zip(tariff.outputs, tariff.outputs.values(), unrounded.T, strict=True):
-        assert (graph[name] == spec.finish(values)).all()
-    return (np.abs(unrounded - own) / tariff.units(own)).max(), (np.abs(unrounded - own) / own.std(axis=0)).max()
 
 
 @pytest.mark.parametrize(("tariff", "model"), [("k2204", "auto"), ("r1_08", "auto"), ("klv", "auto"), ("k2204", "gp")])
@@ -51,13 +25,6 @@ def test_the_built_in_tariffs_agree_within_a_hundredth_of_the_tolerance(tariff, 
     if model == "auto":
         assert Path("model.onnx").stat().st_size < 1_000_000
         assert all(gpmigrate.export(name).max_deviation_in_tolerances < 1e-3 for name in ("m.py", "m.xlsx", "tables"))
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_can_be_exported(name):
-    Toy(".", **TWO_OUTPUTS)
-    gpmigrate.fit(model=name, hp=brief(name))
-    assert deviation()[1] <= 1e-6
 
 
 def test_hints_categories_and_the_fallback_are_exported():

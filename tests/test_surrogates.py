@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 import torch
 from botorch.acquisition import UpperConfidenceBound
 from botorch.acquisition.objective import ScalarizedPosteriorTransform
+from onnx_runs import deviation
 from toys import ANNUITY, SAVINGS, Toy
 
 import gpmigrate
@@ -22,6 +24,8 @@ from gpmigrate.run import Run
 from gpmigrate.surrogates.exact import ExactGP
 from gpmigrate.surrogates.predictor import Predictor
 from gpmigrate.surrogates.registry import MODELS, create, model_type
+from gpmigrate.survey.probes import first_design
+from gpmigrate.tariff.axes import Axes
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -64,6 +68,14 @@ def fitted(request, runs):
     return toy, fit(request.param), model, toy.tariff.domain.sample(150, np.random.default_rng(8))
 
 
+def fitted_once(toy, name, hp):
+    """On the first design of a run, without the cost of one."""
+    levels = first_design(Axes(toy.tariff), np.random.default_rng(0))
+    model = create(name, toy.tariff, hp, 0, "cpu")
+    model.fit(levels, toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))).to_numpy())
+    return model
+
+
 def errors_against_a_line(toy, model, levels):
     truth = toy.truth(pd.DataFrame(toy.tariff.domain.native(levels))).to_numpy()
     design = np.column_stack([np.ones(len(levels)), levels / levels.max(axis=0)])
@@ -80,9 +92,7 @@ def test_an_exact_model_beats_a_straight_line_tenfold(fitted):
 @pytest.mark.parametrize("name", MODELS)
 def test_with_its_defaults_it_is_far_better_than_a_straight_line(name):
     toy = Toy(".", **ANNUITY | {"body": 'return pd.DataFrame({"worth": 1.04**p.start * (1 - 0.9**p.years)})'})
-    gpmigrate.migrate(model=name, budget=220, device="cpu")
-    model, levels = Predictor.load(Run(Path("gpmigrate-run")), "cpu").model, toy.tariff.domain.enumerate()
-    assert errors_against_a_line(toy, model, levels) < 1 / 3
+    assert errors_against_a_line(toy, fitted_once(toy, name, {}), toy.tariff.domain.enumerate()) < 1 / 3
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -147,6 +157,11 @@ def test_it_explains_every_output_and_a_certificate_measures_its_errors(fitted):
         assert certificate.outputs[name].max_abs_error == pytest.approx(largest, abs=1e-9)
 
 
+def test_it_can_be_exported(fitted):
+    shutil.copytree(fitted[1], "gpmigrate-run")
+    assert deviation()[1] <= 1e-6
+
+
 def test_it_is_a_botorch_model(fitted):
     toy, run, model, levels = fitted
     inputs = zip(toy.tariff.domain.inputs, levels[:12].T, strict=True)
@@ -165,9 +180,10 @@ def test_it_is_a_botorch_model(fitted):
 @pytest.mark.parametrize("formula", ["0.0 * p.start", "7.5 + 0 * p.start", "-1e9 * (1.0 + p.start)", "1e-9 * p.years"])
 def test_constant_huge_and_tiny_outputs_are_learned(name, formula):
     toy = Toy(".", **ANNUITY | {"body": f'return pd.DataFrame({{"worth": {formula}}})'})
-    gpmigrate.fit(model=name, hp=brief(name) | ({} if name in EXACT else {"mean": "linear"}))
-    rows = toy.labelled(50)
-    np.testing.assert_allclose(gpmigrate.predict(rows).worth_predicted, rows.worth, rtol=1e-3, atol=1e-8)
+    model = fitted_once(toy, name, brief(name) | ({} if name in EXACT else {"mean": "linear"}))
+    levels = toy.tariff.domain.sample(50, np.random.default_rng(1))
+    truth = toy.truth(pd.DataFrame(toy.tariff.domain.native(levels)))
+    np.testing.assert_allclose(Predictor.of(model).unrounded(levels), truth, rtol=1e-3, atol=1e-8)
 
 
 def test_the_plain_gp_has_no_noise_floor_and_no_cliff_above_800_points():
