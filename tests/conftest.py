@@ -21,6 +21,17 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _calculators_start_quickly(request):
+    """Except in the tests of the process itself, and in commands that run in a process of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux" and request.module.__name__ not in ("test_calculator_process", "test_calculators"):
+            from forked import ForkedTree
+
+            patch.setattr("gpmigrate.calculators.python.Tree", ForkedTree)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

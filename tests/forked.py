@@ -1,4 +1,4 @@
-"""Starts a calculator's process as a fork of one that has pandas loaded, which saves the suite a quarter of its time."""
+"""Starts a calculator's process as a fork of one that has pandas loaded, which saves the suite much time."""
 
 import multiprocessing
 import os
@@ -26,6 +26,7 @@ class ForkedTree:
         with Connection(os.dup(pass_fds[0])) as pipe:
             self.root, self._child = self, _FORKS.Process(target=_serve, args=(pipe, dict(os.environ)), daemon=True)
             self._child.start()
+        self.pid = self._child.pid
 
     @property
     def returncode(self):
