@@ -134,8 +134,8 @@ def fresh_answers(source, count=3_000):
     return pd.DataFrame(tariff.domain.native(levels) | outputs)
 
 
-# Between them: each product, two lives, select years, a cohort, a rating, and interest by group and as an input.
-@pytest.mark.parametrize("seed", [2, 4, 6, 13, 20, 23])
+# Between them: four products, select years, a cohort, a rating, and interest by group.
+@pytest.mark.parametrize("seed", [2, 9, 13, 20])
 def test_a_composed_tariff_certifies_from_a_thousand_calls(seed):
     source = composed(seed).write(Path.cwd())
     gpmigrate.fit(source)

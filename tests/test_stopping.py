@@ -20,7 +20,7 @@ ACCOUNT = {
         account = 0 * p.paid
         for month in range(144):
             account = account + (month < 12 * p.years) * ((0.94 * p.paid).round(2) + (0.003 * account).round(2))
-        return pd.DataFrame({"fee": (0.06 * p.paid * p.years).round(2), "account": account.round(2)})
+        return pd.DataFrame({"fee": (7.5 * TABLE[p.years]).round(2), "account": account.round(2)})
     """,
 }
 

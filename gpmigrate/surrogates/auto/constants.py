@@ -36,6 +36,7 @@ ROUND_DECIMALS = 6  # a coefficient with fewer is taken for the tariff's own fig
 # The rules that choose among regimes
 MAX_LIMITED = 3  # regimes with floors and caps: the usual case, and a waiver or two
 MAX_RIVALS, RIVAL_SLACK = 4, 2  # other rules that are kept as doubts, and how much longer those may be
+FEW_RULES = 8  # a longer list is a table, whose rivals are dear to find and seldom as short
 MAX_RULES = 24  # a longer list only learns the answers by heart
 MAX_CONDITIONS = 4  # in one rule
 LEAST_COVERED = 2  # answers; a rule for one is no rule

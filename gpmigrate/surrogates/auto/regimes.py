@@ -11,7 +11,7 @@ import numpy as np
 from gpmigrate.arrays import Bools, Floats, Ints
 from gpmigrate.formula import Constant, Node
 from gpmigrate.formula.inputs import along
-from gpmigrate.surrogates.auto.constants import MAX_RIVALS, RIVAL_SLACK, WITNESSES
+from gpmigrate.surrogates.auto.constants import FEW_RULES, MAX_RIVALS, RIVAL_SLACK, WITNESSES
 from gpmigrate.surrogates.auto.limits import Limited, find_limited
 from gpmigrate.surrogates.auto.rules import learn_rules
 from gpmigrate.surrogates.families.samples import Source, source_from_json, source_node, source_to_json
@@ -100,7 +100,8 @@ class Regimes:
         regimes = min(map(ruled, [limited, []] if limited else [[]]), key=cost)
         # A condition on the wrong input can place all answers so far. Rules without it show where to ask.
         used = list(dict.fromkeys(source for source in regimes._subjects if isinstance(source, Axis)))
-        others = [ruled(regimes.limited, axis) for axis in used[:MAX_RIVALS]] if len(pieces) > 1 else []
+        may_have_rivals = len(pieces) > 1 and len(regimes.rules) <= FEW_RULES
+        others = [ruled(regimes.limited, axis) for axis in used[:MAX_RIVALS]] if may_have_rivals else []
         regimes, *rivals = sorted([regimes, *others], key=cost)
         regimes = replace(regimes, rivals=[rival for rival in rivals if cost(rival) <= cost(regimes) + RIVAL_SLACK])
         situations, counts = np.unique(regimes._situations(tariff, levels, values), return_counts=True)

@@ -160,10 +160,12 @@ def _belief(fit: Linearised) -> _Belief:
 
 def _levels(fit: Linearised, effects: list[Effect]) -> Floats:
     """The sums of those effects' levels that policies have, as [sum, parameter]."""
-    policies, sums = fit.problem.policies, np.zeros((len(fit.problem.policies), len(fit.parameters)))
-    for effect in effects:
-        sums[:, fit.circuit.parts[effect].start] = policies.product(effect.contexts, centred=True).cpu().numpy()
-    return np.unique(sums, axis=0)[: c.MOST_RATES]
+    policies = fit.problem.policies
+    weights = np.array([policies.product(effect.contexts, centred=True).cpu().numpy() for effect in effects]).T
+    rows = np.array(list(dict.fromkeys(map(tuple, weights.tolist())))[: c.MOST_RATES])
+    sums = np.zeros((len(rows), len(fit.parameters)))
+    sums[:, [fit.circuit.parts[effect].start for effect in effects]] = rows
+    return sums
 
 
 def _forces(fit: Linearised) -> Floats:
