@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 MODELS = {
-    "auto": Entry("auto.model:Auto", "Ratios of tables, found by search. The one that reaches cents on tariffs."),
+    "auto": Entry("auto.model:Auto", "Finds a tariff's basis, rate book or tables. The one that reaches cents."),
     "gp": Entry("models.gp:PlainGP", "Exact GP. For smooth outputs and up to 10,000 answers."),
     "svgp": Entry("models.svgp:SVGP", "Sparse variational GP. For smooth outputs and many answers."),
     "ppgpr": Entry("models.ppgpr:PPGPR", "Parametric predictive GP. As svgp, where the error varies by region."),

@@ -57,7 +57,9 @@ class BasisFamily(Family):
             campaign.go_on(hypothesis)
         campaign.start_afresh()
         lines = [line for line in campaign.lines if round_.final or not line.is_hopeless]
-        self._fitted = [Shared(problem, line.hypothesis, line.tidied_up(), is_final=round_.final) for line in lines]
+        served = [line.tidied_up() for line in lines]
+        pairs = zip(lines, served, strict=True)
+        self._fitted = [Shared(problem, line.hypothesis, own, is_final=round_.final) for line, own in pairs]
         self._answers, self._effort = {output: len(sample.y) for output, sample in samples.items()}, effort.spent
 
     def forget(self, output: int) -> None:

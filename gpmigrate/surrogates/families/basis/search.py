@@ -160,7 +160,11 @@ class Line:
         return best
 
     def tidied_up(self) -> Hypothesis:
-        return self.hypothesis if self.fit.unsettled else tidied_up(self.fit, self._setting.vocabulary)
+        """It is thinned first: an effect that the answers no longer need would be reported as the tariff's."""
+        if self.fit.unsettled:
+            return self.hypothesis
+        self.thin(c.RATES[1], self.hypothesis.noise)
+        return tidied_up(self.fit, self._setting.vocabulary)
 
     def rank(self) -> float:
         return score(self.fit)
