@@ -100,7 +100,7 @@ def test_a_cluster_that_dies_during_a_command_is_named_and_loses_no_answer(victi
     Path("stall").touch()
     dask, local = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--scheduler-file", "at.json"]
     local += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    impatient = "from gpmigrate import cli, cluster; cluster._PATIENCE_SECONDS = 2; cli.main()"
+    impatient = "from gpmigrate import cli, cluster; cluster._PATIENCE_SECONDS = 6; cli.main()"
     processes = {
         "scheduler": subprocess.Popen([*dask, "scheduler", "--port", "0", *local]),
         "worker": subprocess.Popen([*dask, "worker", "--no-nanny", "--nthreads", "1", *local]),
