@@ -13,17 +13,22 @@ from gpmigrate.calculators.python import PythonCalculator
 ROOT = Path(__file__).resolve().parents[1]
 DAV_TABLES = {"k2204": "dav2008t.csv", "klv": "dav2008t.csv", "r1_08": "dav2004r.csv"}
 # Run from a small process of its own: a child's peak memory starts at its parent's.
-_MEASURE = (
-    "import resource, subprocess, sys; code = subprocess.run(sys.argv[1:]).returncode;"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code > 1 and code != 4 or code < 0)"
-)
+_MEASURE = """
+import resource, subprocess, sys
+try:
+    code = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1])).returncode
+except subprocess.TimeoutExpired:
+    code = 1
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code not in (0, 1, 4))
+"""
 
 
-def command(*arguments, cwd=None):
-    """Runs gpmigrate. Returns the seconds, the peak memory in GB, and what it printed."""
+def command(*arguments, cwd=None, seconds=86_400):
+    """Runs gpmigrate, and stops it after so many `seconds`. Returns its seconds, peak memory in GB and output."""
     started, program = time.perf_counter(), [sys.executable, "-m", "gpmigrate", *map(str, arguments)]
     ended = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *program], capture_output=True, text=True, cwd=cwd, check=False
+        [sys.executable, "-c", _MEASURE, str(seconds), *program], capture_output=True, text=True, cwd=cwd, check=False
     )
     assert not ended.returncode, ended.stderr
     *printed, peak = ended.stdout.splitlines()

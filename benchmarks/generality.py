@@ -19,9 +19,11 @@ from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
 
-def measured(tariff, budget, folder):
+def measured(tariff, options, folder):
     run = folder / "run"
-    seconds, gigabytes, _ = command("migrate", tariff.write(folder), "--budget", budget, "--run", run)
+    seconds, gigabytes, _ = command(
+        "migrate", tariff.write(folder), "--budget", options.budget, "--run", run, seconds=options.seconds
+    )
     status, domain, rng = gpmigrate.status(run), Run(run).tariff.domain, np.random.default_rng(20_27)
     levels = np.vstack([domain.sample(20_000, rng), domain.edges(2_000, rng)])
     excess = Run(run).tariff.excess(Predictor.load(Run(run), "cpu").predict(levels), truth_of(Run(run).tariff, levels))
@@ -45,12 +47,13 @@ def main():
     arguments.add_argument("--count", type=int, default=30)
     arguments.add_argument("--budget", type=int, default=10_000)
     arguments.add_argument("--rough", action="store_true", help="tariffs with parts that are not smooth")
+    arguments.add_argument("--seconds", type=float, default=300, help="after which a run counts as failed")
     arguments.add_argument("--keep", type=Path, help="keep the tariffs and their runs here")
     options, rows = arguments.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(options.first, options.first + options.count):
             tariff = (rough if options.rough else composed)(seed)
-            rows.append(measured(tariff, options.budget, (options.keep or Path(scratch)) / str(seed)))
+            rows.append(measured(tariff, options, (options.keep or Path(scratch)) / str(seed)))
             print(*(f"{key} {value}" for key, value in rows[-1].items()), sep=", ", flush=True)
     runs = pd.DataFrame(rows)
     summary = {"tariffs": ("seed", "size"), "certified": ("certified", "sum")}
