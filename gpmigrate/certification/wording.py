@@ -18,7 +18,8 @@ def statement_of(whole: str, counts: Counts, controls: int, disagreeing: int, *,
     read = sum(counts)
     accepted = "was accepted as an exception" if counts.accepted == 1 else "were accepted as exceptions"
     if not passes:
-        text = f"Of the {read:,} contracts read, {counts.failed:,} {'is' if counts.failed == 1 else 'are'} out of tolerance"
+        verb = "is" if counts.failed == 1 else "are"
+        text = f"Of the {read:,} contracts read, {counts.failed:,} {verb} out of tolerance"
         text += f" and {counts.refused:,} were refused."
         text += f" {counts.accepted:,} more {accepted}." * bool(counts.accepted)
         text += " None has passed." * (counts.accepted == read)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
-from gpmigrate.surrogates.families.basis.search import Line, Setting, raced
+from gpmigrate.surrogates.families.basis.search import Line, Setting, raced, started
 from gpmigrate.surrogates.families.basis.sketches import Sketch, Sketcher
 from gpmigrate.surrogates.families.basis.structure import Place
 from gpmigrate.surrogates.families.constants import HOPELESS
@@ -83,17 +83,22 @@ class Campaign:
         due = [o for o, r in self._records.items() if o not in done and r.is_due(self._answers(o), final=self._final)]
         alone = {output: self._sketches(_NOTHING, output) for output in due if effort.is_left}
         hosts: dict[int, set[int]] = {}
-        for output in sorted(alone, key=lambda o: alone[o][0].misfit * c.TERM_PRICE ** len(alone[o][0].terms)):
-            if effort.is_left:
-                record, spent = self._records[output], effort.spent
-                record.attempts, record.answers = record.attempts + 1, self._answers(output)
-                hosts[output] = self._done
-                line = self._attempt(output, alone[output])
-                effort.spent = effort.spent if output in line.fit.unsettled else spent
-                self._admit(line, output)
+        order = sorted(alone, key=lambda o: alone[o][0].misfit * c.TERM_PRICE ** len(alone[o][0].terms))
+        waiting: dict[int, float] = {}  # each one's first misfit. A poor start may need a basis from the others
+        while effort.is_left and (left := [output for output in order if output not in hosts]):
+            output = min(left, key=lambda each: waiting.get(each, 0.0))
+            starts = self._started(output, alone[output])
+            if (misfit := next(iter(starts)).misfit) > c.PROMISING_START and len(left) > 1 and output not in waiting:
+                waiting[output] = misfit
+                continue
+            record, spent, hosts[output] = self._records[output], effort.spent, self._done
+            record.attempts, record.answers = record.attempts + 1, self._answers(output)
+            line = raced(starts, output)
+            effort.spent = effort.spent if output in line.fit.unsettled else spent
+            self._admit(line, output)
         for output, earlier in hosts.items():  # one that was tried too early may build on those that followed
             if output not in self._done and self._done - earlier and (known := self._host(output)):
-                self._admit(raced(self._small, known, output, self._sketches(known, output)), output)
+                self._admit(self._hosted(known, output), output)
         for place, line in enumerate(self.lines):
             if line not in before and not line.fit.unsettled and not line.hypothesis.published:
                 self.lines[place] = line.published()
@@ -103,12 +108,15 @@ class Campaign:
     def _sketches(self, known: Hypothesis, output: int) -> list[Sketch]:
         return Sketcher(self._small.problem, self._small.vocabulary, known, output).ranked()
 
-    def _attempt(self, output: int, alone: list[Sketch]) -> Line:
-        """On other outputs' basis, unless that suits it worse than a usual one."""
-        known = self._host(output) if self._records[output].attempts != 2 else None
+    def _started(self, output: int, alone: list[Sketch]) -> dict[Line, Hypothesis]:
+        """On other outputs' basis, unless that suits it worse than a usual one. The second attempt is always alone."""
+        known = self._host(output) if self._records[output].attempts != 1 else None
         if known and (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
-            return raced(self._small, known, output, sketches)
-        return raced(self._small, _NOTHING, output, alone)
+            return started(self._small, known, output, sketches)
+        return started(self._small, _NOTHING, output, alone)
+
+    def _hosted(self, known: Hypothesis, output: int) -> Line:
+        return raced(started(self._small, known, output, self._sketches(known, output)), output)
 
     def _unite(self) -> None:
         """A basis with published tables has few numbers left to find, so the other outputs try it once more."""
@@ -116,7 +124,7 @@ class Campaign:
         for output in [output for line in others for output in line.hypothesis.noise]:
             hosts = [line.hypothesis for line in self.lines if line.hypothesis.published and not line.fit.unsettled]
             for known in [host for host in hosts if Place(output) not in host.by_place][:1]:
-                if not (line := raced(self._small, known, output, self._sketches(known, output))).fit.unsettled:
+                if not (line := self._hosted(known, output)).fit.unsettled:
                     self._admit(line, output)
 
     def _admit(self, line: Line, output: int) -> None:

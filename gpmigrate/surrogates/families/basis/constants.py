@@ -81,8 +81,10 @@ KEEPING = 0.7  # of its price for a part to stay, so that it does not come and g
 
 # Growth
 PROBES = 10  # random residuals that show how much of a candidate the fit already has
-SHORTLISTS = {"value": 250, "adjustment": 120, "waiver": 20, "denominator": 80, "loading": 30, "bend": 10, "growth": 5}
+SHORTLISTS = {"value": 250, "adjustment": 120, "waiver": 200, "denominator": 80, "loading": 30, "bend": 10, "growth": 5}
 KNOTS = (0.01, 0.03, 0.07, 0.13, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97)  # quantiles at which a bend starts
+FIRST_LIMITS = ((0.05, 0.3), (0.2, 0.7))  # quantiles of the sum at risk at which a floor and a cap start
+FIRST_SHARE = 0.01  # of the sum at risk, for a charge
 FIRST_GROWTH = 0.03  # of the interest on accrued bonuses
 ROUND_SUMS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.5, 8.0)  # times a power of ten: where a rebate may begin
 SHORTLIST_PRICE = 3.0  # times a role's price, so that terms on familiar roles are all there to be paired
@@ -100,6 +102,7 @@ STARVED, STARVED_SHARE = 10.0, 0.25  # times the noise: so it is, too, where thi
 STALL, PROGRESS = 0.1, 0.4  # gains for each row: the misfit fell by a tenth, or by a third
 PRUNING_SLACK = 0.05  # for each row
 PATIENCE = ((2, 0.05), (4, 0.01), (7, 2e-3), (12, 1e-4), (25, 0.0))  # after so many passes, the misfit to be below
+PASSES_TO_A_CHARGE = 2  # after which a value that has a charge has shown a bend
 FEW_NEW_TERMS = 2  # in a value, beyond the textbook's; with more it is built once more
 SHORT_RUN = 4  # passes, for a line that starts from another's formula
 MOST_UNUSUAL = 5  # terms for each output that no textbook has; more are a heap of mimics
@@ -115,6 +118,7 @@ STRAGGLER = 30.0  # an output with this many times the best one's misfit is give
 ATTEMPTS, GROWTH = 3, 2.0  # fresh starts for one output, and the growth of its answers between them
 RUNNING_EFFORT = 0.25  # of a pass in vain, for a near miss of a value during the contract: no other family learns those
 FIRST_EFFORT, POLICIES_PER_PASS = 14, 200  # passes in vain for each output, and one more for so many policies
+PROMISING_START = 1e-3  # a misfit; an output that starts worse waits for the others
 TERM_PRICE = 16.0  # a factor on a sketch's misfit for each term, in the order of outputs
 HOST_PRICE = 2.0  # other outputs' basis is tried unless a usual one gives a sketch that is this much better
 ROUND_PROGRESS, STALLS = 2.0, 2  # a line whose misfit does not fall by this factor for so many rounds is given up

@@ -9,6 +9,7 @@ from torch import Tensor
 from gpmigrate.formula.survival import Kind
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
+from gpmigrate.surrogates.families.basis.problem import Problem
 from gpmigrate.surrogates.families.basis.solver import Linearised
 from gpmigrate.surrogates.families.basis.structure import (
     EACH_YEAR,
@@ -54,6 +55,32 @@ def accruals(reserve: Excess, untils: Iterable[Time], growths: Iterable[Place] =
     for until in untils:
         yield from (Accrued(reserve, until, is_spent) for is_spent in (True, False))
         yield from (Accrued(reserve, until, False, growth) for growth in growths)
+
+
+def usual_charges(problem: Problem, hypothesis: Hypothesis, output: int, vocabulary: Vocabulary) -> Iterator[Inner]:
+    """A share of the sum less the value, between a floor and a cap. Only a charge in one piece can show its waiver."""
+    own, rows = hypothesis.of_outputs([output]), problem.targets.wanted[output] > 0
+    if not any(isinstance(factor, Excess) and factor.lead == Place(output) for factor in own.factors):
+        return
+    for amount, shares in product((each for each in vocabulary.amounts if each in own.factors), c.FIRST_LIMITS):
+        at_risk = (problem.policies.context(amount) - problem.targets.y[output])[rows].cpu().numpy()
+        terms = {Term(place := Place(output, Side.ADJUSTMENT)): 0.0}
+        knots = np.quantile(at_risk, shares).tolist()
+        for knot, sign, copy in zip(knots, (-1, 1), hypothesis.free_copies(), strict=False):
+            bend = Excess(Place(output), -1, output, copy)
+            terms |= {Term(place, (bend,)): sign * c.FIRST_SHARE, Term(bend, (amount,)): -1.0, Term(bend): knot}
+        yield terms
+
+
+def with_write_offs(found: Hypothesis, start: Hypothesis, output: int) -> Inner:
+    """The choice between two ways of writing costs off, as `found`, for each such cost of the `start`."""
+    terms: Inner = {}
+    for bend in (f for f in found.of_outputs([output]).factors if isinstance(f, Excess) and f.lead in start.factors):
+        if isinstance(bend.lead, PresentValue) and bend.lead.kind == Kind.YEARS:
+            terms |= {term: found.terms[term] for term in found.by_place.get(bend, ())}
+            for term in (term for term in start.by_place[Place(output)] if bend.lead in term.factors):
+                terms[Term.of(term.place, bend, *(factor for factor in term.factors if factor != bend.lead))] = 0.0
+    return terms
 
 
 class Novelties:
@@ -113,7 +140,8 @@ class Novelties:
 
     def _rebates(self) -> Iterator[Reached]:
         """Round values of an output that some money buys."""
-        if any(isinstance(f, Inverse) and f.lead.kind in (Kind.COVER, Kind.INSURANCE) for f in self._own.factors):
+        prices = (f.lead for f in self._own.factors if isinstance(f, Inverse) and f.lead.start == NOW)
+        if any(price.kind in (Kind.COVER, Kind.INSURANCE) for price in prices):
             y = self._fit.problem.targets.y[self._output][self._rows]
             amounts = (digits * 10.0**power for power in range(2, 10) for digits in c.ROUND_SUMS)
             yield from (Reached(amount, self._output) for amount in amounts if y.min() < amount <= y.max())

@@ -1,7 +1,7 @@
 """One line of search: it alternates between fitting, growing and pruning, and mends its basis when it stalls."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.furnishing import furnished, usual_terms, with_reserve_costs
 from gpmigrate.surrogates.families.basis.growth import grown
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis, Weights, is_for_life
+from gpmigrate.surrogates.families.basis.novelties import usual_charges, with_write_offs
 from gpmigrate.surrogates.families.basis.prices import is_overgrown, score
 from gpmigrate.surrogates.families.basis.problem import Problem
 from gpmigrate.surrogates.families.basis.pruning import pruned
@@ -117,16 +118,28 @@ class Line:
             best = best._generalised()
         return best
 
-    def rebuilt(self, start: Hypothesis, output: int) -> "Line":
-        """The value from its start again, now that its charges are known. Until then, mimics stood in for them."""
-        hypothesis, value = self.hypothesis, Place(output)
-        if Place(output, Side.ADJUSTMENT) not in hypothesis.by_place or not self._may_go_on():
+    def completed(self, start: Hypothesis, output: int) -> "Line":
+        """Finished. Once it has shown its bends it is also built again, since mimics stood in for them until then."""
+        problem, vocabulary, value, best = self._setting.problem, self._setting.vocabulary, Place(output), self
+        if self.is_during_contract and self.run(c.PASSES_TO_A_CHARGE).fit.unsettled:
+            for charge in usual_charges(problem, self.hypothesis, output, vocabulary):
+                if not (best := best._or_with(start, charge)).fit.unsettled:
+                    return best
+        hypothesis = (own := self.finished()).hypothesis
+        best, new = max(own, best, key=Line.rank), set(hypothesis.by_place.get(value, ())) - start.terms.keys()
+        if not own.fit.unsettled and len(new) <= c.FEW_NEW_TERMS:
+            return best
+        found = hypothesis.without(hypothesis.by_place.get(value, ())).of_outputs([output]).terms
+        found = {**found} if Place(output, Side.ADJUSTMENT) in hypothesis.by_place else {}
+        found |= with_write_offs(hypothesis, start, output)
+        return best._or_with(start, found) if found else best
+
+    def _or_with(self, start: Hypothesis, charge: Mapping[Term, float]) -> "Line":
+        if not self._may_go_on():
             return self
-        if not self.fit.unsettled and len(set(hypothesis.by_place[value]) - start.terms.keys()) <= c.FEW_NEW_TERMS:
-            return self
-        charges = hypothesis.without(hypothesis.by_place[value]).of_outputs([output]).terms
-        noise = {other: max(level, c.REHEAT * c.NEAR_MISS) for other, level in hypothesis.noise.items()}
-        line = Line(self._setting, replace(start, terms={**charges, **start.terms}, noise=noise))
+        noise = {output: min(level, c.REHEAT * c.NEAR_MISS) for output, level in start.noise.items()}
+        line = Line(self._setting, replace(start, terms={**charge, **start.terms}, noise=noise))
+        _log.debug("with a charge: misfit %.1e", line.misfit)
         return max(self, line.finished(), key=Line.rank)
 
     def _generalised(self) -> "Line":
@@ -203,25 +216,28 @@ class Line:
         return best if best.rank() > self.rank() and len(best.fit.inexact) <= len(self.fit.inexact) else self
 
 
-def raced(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketch]) -> Line:
-    """The known hypothesis with one more output. The best few sketches are fitted, and followed in order of merit."""
-    lines, starts = [], {}
+def started(setting: Setting, known: Hypothesis, output: int, sketches: list[Sketch]) -> dict[Line, Hypothesis]:
+    """The known hypothesis with one more output: the best few sketches in order of merit, each as first fitted."""
+    starts = {}
     for misfit, terms, inner in sketches[: c.RACERS]:
         if misfit <= c.RACE_RANGE * sketches[0].misfit:
             first = min(misfit**0.5, 1.0)
             noise = {other: max(level, c.REHEAT * first) for other, level in known.noise.items()} | {output: first}
-            line = Line(setting, start := replace(furnished(known, terms, inner, setting.vocabulary), noise=noise))
+            line = Line(setting, replace(furnished(known, terms, inner, setting.vocabulary), noise=noise))
             if inner:  # a hidden reserve that is free from the start would make up for the wrong kind of bonus
                 line = Line(setting, with_reserve_costs(line.hypothesis, setting.vocabulary))
-            lines.append(line)
-            starts[line] = start
-            _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, lines[-1].misfit)
-            if lines[-1].misfit < c.NEAR_MISS**2:
+            starts[line] = line.hypothesis
+            _log.debug("output %d, sketch %.3f: misfit %.1e", output, first, line.misfit)
+            if line.misfit < c.NEAR_MISS**2:
                 break
-    lines.sort(key=lambda line: -line.fit.evidence)
-    best = lines[0].finished().rebuilt(starts[lines[0]], output)
-    for line in lines[1:]:
+    return dict(sorted(starts.items(), key=lambda item: -item[0].fit.evidence))
+
+
+def raced(starts: dict[Line, Hypothesis], output: int) -> Line:
+    first, *others = starts
+    best = first.completed(starts[first], output)
+    for line in others:
         is_open = best.misfit > c.NEAR_MISS or (bool(best.fit.unsettled) and best.is_during_contract)
-        if is_open and line.misfit < c.RACE_RANGE * lines[0].first_misfit:
-            best = max(best, line.finished().rebuilt(starts[line], output), key=Line.rank)
+        if is_open and line.misfit < c.RACE_RANGE * first.first_misfit:
+            best = max(best, line.completed(starts[line], output), key=Line.rank)
     return best
