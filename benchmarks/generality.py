@@ -19,14 +19,20 @@ from gpmigrate.run import Run
 from gpmigrate.surrogates.predictor import Predictor
 
 
+def misses(run):
+    """Among 22,000 fresh policies."""
+    domain, rng = run.tariff.domain, np.random.default_rng(20_27)
+    levels = np.vstack([domain.sample(20_000, rng), domain.edges(2_000, rng)])
+    excess = run.tariff.excess(Predictor.load(run, "cpu").predict(levels), truth_of(run.tariff, levels))
+    return int((excess > 1).any(axis=1).sum())
+
+
 def measured(tariff, options, folder):
     run = folder / "run"
     seconds, gigabytes, _ = command(
         "migrate", tariff.write(folder), "--budget", options.budget, "--run", run, seconds=options.seconds
     )
-    status, domain, rng = gpmigrate.status(run), Run(run).tariff.domain, np.random.default_rng(20_27)
-    levels = np.vstack([domain.sample(20_000, rng), domain.edges(2_000, rng)])
-    excess = Run(run).tariff.excess(Predictor.load(Run(run), "cpu").predict(levels), truth_of(Run(run).tariff, levels))
+    status = gpmigrate.status(run)
     is_checked = status.certified and tariff.module == "composed"
     false = Checker(tariff, Run(run)).false_statements(gpmigrate.explain(run)) if is_checked else []
     return {
@@ -35,7 +41,7 @@ def measured(tariff, options, folder):
         "calls": status.calls["learning"],
         "seconds": round(seconds),
         "GB": round(gigabytes, 1),
-        "misses": int((excess > 1).any(axis=1).sum()),
+        "misses": misses(Run(run)) if status.certified else 0,
         "false": false,
         "kinds": [tariff.product, *tariff.features],
     }

@@ -15,7 +15,7 @@ from test_formula import AGE, AMOUNT, EXAMPLES, FORCE, KIND, LEVELS, LOG_RATES, 
 from toys import SAVINGS, Toy, fresh_policies
 
 import gpmigrate
-from gpmigrate.exporting import cells, syntax
+from gpmigrate.exporting import cells, forms, syntax
 from gpmigrate.exporting.drafting import FORMS, PARTS_OF_OTHERS, plan_of
 from gpmigrate.exporting.folder import files_of
 from gpmigrate.exporting.module import ModuleRuntime, module_text
@@ -212,6 +212,12 @@ def test_an_export_works_as_a_calculator(savings, calculator):
     answers = Run(Path("second")).ledger.answers()
     policies = pd.DataFrame(savings.tariff.domain.native(answers.levels))
     np.testing.assert_allclose(answers.outputs[:, 0], gpmigrate.predict(policies).premium_predicted, rtol=1e-12)
+
+
+def test_a_workbook_is_tried_on_the_first_contracts_of_a_large_portfolio(savings, monkeypatch):
+    monkeypatch.setitem(forms.FORMS, ".xlsx", forms.FORMS[".xlsx"]._replace(most_contracts=25))
+    gpmigrate.certify(savings.labelled(40))
+    assert gpmigrate.export("tariff.xlsx").checked == 2_025
 
 
 def test_a_folder_is_recorded_by_the_file_that_holds_its_hashes(cli, savings):

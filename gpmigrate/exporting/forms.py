@@ -24,6 +24,7 @@ class Form(NamedTuple):
     make: Callable[[Run, Predictor], Made]
     instead: str  # what to use if this form fails
     extra: str = ""
+    most_contracts: int | None = None  # of each portfolio, for a form that is slow to run
 
 
 def _plan(run: Run, predictor: Predictor) -> Plan:
@@ -68,7 +69,7 @@ def _graph(run: Run, predictor: Predictor) -> Made:
 
 FORMS = {
     ".py": Form("a Python module", _module, ".onnx or `gpmigrate predict`"),
-    ".xlsx": Form("a workbook", _workbook, ".py or .onnx", "workbook"),
+    ".xlsx": Form("a workbook", _workbook, ".py or .onnx", "workbook", most_contracts=10_000),
     ".onnx": Form("ONNX", _graph, "`gpmigrate predict`, or the model auto", "onnx"),
     "": Form("tables and parameters", _folder, ".onnx or `gpmigrate predict`"),
 }

@@ -25,14 +25,17 @@ _FRESH = 1_000
 _CHUNK = 1_000
 
 
-def _policies(run: Run, judged: list[Judged]) -> Iterator[tuple[Ints, Floats | None]]:
+def _policies(run: Run, judged: list[Judged], most_contracts: int | None) -> Iterator[tuple[Ints, Floats | None]]:
     """Each with the truth that a standing certificate holds the file to."""
     rng, domain = np.random.default_rng(0), run.tariff.domain
     yield np.vstack([domain.sample(_FRESH, rng), domain.edges(_FRESH, rng)]), None
     for found in judged:
         is_kept = found.stands or has_evidence(run, found.attempt, found.issued)
+        left = most_contracts if found.attempt.scope == "portfolio" else None
         for part in read_evidence(run, found.attempt, found.issued) if is_kept else ():
-            yield part.levels, part.truth if found.stands else None
+            if len(levels := part.levels[:left]):
+                yield levels, part.truth[:left] if found.stands else None
+            left = left and left - len(levels)
 
 
 def export_checked(run: Run, form: Form, out: Path, device: str) -> Export:
@@ -43,7 +46,7 @@ def export_checked(run: Run, form: Form, out: Path, device: str) -> Export:
     content, runtime, beside = form.make(run, predictor)
 
     checked, deviation = 0, 0.0
-    for levels, truth in _policies(run, judged):
+    for levels, truth in _policies(run, judged, form.most_contracts):
         parts = [runtime(levels[start : start + _CHUNK]) for start in range(0, len(levels), _CHUNK)]
         (final, unrounded), own = map(np.vstack, zip(*parts, strict=True)), predictor.unrounded(levels)
         half_steps = [(spec.round or 0) / 2 for spec in tariff.outputs.values()]
