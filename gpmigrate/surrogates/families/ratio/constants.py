@@ -97,3 +97,4 @@ FEE_PRIOR, LOADING_PRIOR, CONTEXT_SHARE = 1e-4, 1e-3, 0.01  # fees, loadings and
 BAND_DECAY, SLOW_DECAY_FROM = 0.1, 8  # of a start's prior with each band; from there a table's noise halves the pace
 LINK_REACH = 1e4  # a premium rate is small and multiplies an annuity, so its tables need far larger weights
 CLEAR_DEFEAT = 0.5  # evidence for each answer: the rival's misfit is 65% larger
+FAR_OFF = 100.0  # tolerances of left-out error, from which the output may not be proportional after all

@@ -38,7 +38,9 @@ class Plans:
             yield Rival("split", Form(self.amount, linked=bool(self._links)), [], comparison)
         if rough:
             yield Rival("tables", Form(self.amount, linked=bool(self._links)), rough)
-        if len(self._axes.amounts) > 1 or self._findings.kinks:
+        # Costs for each policy that are spread over its premiums do not grow with the amount, and are no plain fee.
+        is_far_off = self.amount is not None and best.left_out_error > c.FAR_OFF
+        if len(self._axes.amounts) > 1 or self._findings.kinks or is_far_off:
             yield Rival("amounts", Form(), rough)
         if self._links:
             yield Rival("linked", Form(self.amount, linked=True), [])
