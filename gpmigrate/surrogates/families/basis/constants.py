@@ -136,6 +136,7 @@ MATCHING_NOISE = 1e-4  # a table is first judged on the linearised model, which 
 MATCHINGS, MATCH_PROGRESS = 8, 1.2  # matches in a row, while each lowers the misfit by this factor
 FAR_MATCH = 30.0  # times the fitted table's misfit; a worse match is no start for another
 PROMISING = (2.0, 1e-5)  # a match is pursued within this factor of the fitted table's misfit, or below this misfit
+MATERIAL = 1e-3  # of log q; a smaller effect is not reported
 SAME = 1e-4  # a log multiple below this is reported as none
 
 # Tidying up

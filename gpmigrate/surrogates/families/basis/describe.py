@@ -8,7 +8,7 @@ from gpmigrate.formula import Node
 from gpmigrate.formula.basis import interest
 from gpmigrate.formula.survival import Commutation, Kind
 from gpmigrate.surrogates.families.basis import constants as c
-from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis
+from gpmigrate.surrogates.families.basis.hypothesis import Anchor, Hypothesis, functions
 from gpmigrate.surrogates.families.basis.structure import (
     NOW,
     Accrued,
@@ -122,8 +122,9 @@ class Description:
 
     def mortality(self, life: Years) -> Iterator[str]:
         own = [effect for effect in self._hypothesis.effects if effect.life == life]
-        subject = f"mortality at {self._years(life)}" if len(self._hypothesis.lives) > 1 else "mortality"
         is_fitted = any(effect.is_of_groups and effect.shape in (Shape.SMOOTH, Shape.ROUGH) for effect in own)
+        own = [effect for effect in own if not effect.contexts or self._is_material(effect)]
+        subject = f"mortality at {self._years(life)}" if len(self._hypothesis.lives) > 1 else "mortality"
         select = ["the first years of the contract"] * any(effect.shape == Shape.SELECT for effect in own)
         if life in self._hypothesis.published and self._is_settled and not is_fitted:
             for anchor in self._hypothesis.published[life]:
@@ -135,6 +136,11 @@ class Description:
             own += groups
         if changes := [*self._inputs(own), *select]:
             yield f"has {subject} that changes with {listed(changes)}"
+
+    def _is_material(self, effect: Effect) -> bool:
+        """A tiny effect may only make up for the fitted interest, and would be taken for a rule of the tariff."""
+        table = self._hypothesis.effects[effect].values @ functions(effect.shape, effect.years)
+        return bool(np.abs(table).max() > c.MATERIAL)
 
     def _table(self, anchor: Anchor, effects: list[Effect]) -> str:
         levels = [e for e in effects if e.shape == Shape.LEVEL and set(e.contexts) <= set(anchor.group)]
