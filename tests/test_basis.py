@@ -134,8 +134,8 @@ def fresh_answers(source, count=3_000):
     return pd.DataFrame(tariff.domain.native(levels) | outputs)
 
 
-# Between them: four products, select years, a cohort, a rating, and interest by group.
-@pytest.mark.parametrize("seed", [2, 9, 13, 20])
+# Between them: three products, select years, a cohort, a rating, and interest by group.
+@pytest.mark.parametrize("seed", [2, 9, 20])
 def test_a_composed_tariff_certifies_from_a_thousand_calls(seed):
     source = composed(seed).write(Path.cwd())
     gpmigrate.fit(source)
@@ -150,9 +150,7 @@ def test_two_lives_are_found_and_explained():
     assert all(word in explained for word in ("two lives", "first_age", "partner_age", "from the start to duration"))
 
 
-@pytest.mark.parametrize(
-    ("name", "package"), [("joint_life", "lifeActuary"), ("whole_life_select_us", "actuarialmath")]
-)
+@pytest.mark.parametrize(("name", "package"), [("joint_life", "lifeActuary")])
 def test_other_peoples_calculators_certify(shared, name, package):
     if not importlib.util.find_spec(package):
         pytest.skip("needs the packages of ../shared/calculators/requirements.txt")

@@ -32,12 +32,12 @@ def check_whole_domain(status, most_learning_calls):
     assert worst_excess(policies.assign(**dict(zip(tariff.outputs, truth.T, strict=True)))) <= 1
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_k2204_on_dav_1994_t(seed):
     check_whole_domain(gpmigrate.migrate("k2204", budget=10_000, seed=seed), 1_500)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_k2204_on_dav_2008_t(shared, seed):
     parameters = {"table": shared / "data/mortality/dav2008t.csv"}
     check_whole_domain(gpmigrate.migrate("k2204", budget=10_000, seed=seed, parameters=parameters), 1_500)

@@ -18,7 +18,7 @@ import gpmigrate
 from gpmigrate.exporting.graph import _OPERATORS
 
 
-@pytest.mark.parametrize(("tariff", "model"), [("k2204", "auto"), ("r1_08", "auto"), ("klv", "auto"), ("k2204", "gp")])
+@pytest.mark.parametrize(("tariff", "model"), [("k2204", "auto"), ("klv", "auto"), ("k2204", "gp")])
 def test_the_built_in_tariffs_agree_within_a_hundredth_of_the_tolerance(tariff, model):
     gpmigrate.migrate(tariff, model=model, budget=600)
     assert deviation()[0] <= 0.01

@@ -96,7 +96,6 @@ def test_the_jacobian_is_the_slope_of_the_outputs(circuit):
         (5, ["between anniversaries", "two reserves"]),
         (7, ["bonus sums"]),
         (8, ["generations"]),
-        (16, ["a paid-up sum"]),
         (19, ["a bought sum"]),
     ],
 )

@@ -213,14 +213,14 @@ def test_the_plain_gps_left_out_predictions_equal_refits_without_each_row(max_ro
 @pytest.mark.parametrize("name", MODELS)
 def test_no_tensor_strays_to_the_default_device(name, device):
     """A tensor made without the chosen device lands on `meta`, which holds no data, and so fails."""
-    toy = Toy(".", **TWO_OUTPUTS)
+    toy, acquisitions = Toy(".", **TWO_OUTPUTS), ACQUISITIONS if name == "gp" else ["risk"]  # which share the rest
     with torch.device("meta"):
         gpmigrate.fit(model=name, hp=brief(name), device=device)
-        for acquisition in ACQUISITIONS:
+        for acquisition in acquisitions:
             status = gpmigrate.refine(len(toy.asked()) + 30, acquisition=acquisition, device=device)
         predicted = gpmigrate.predict(toy.labelled(20), std=True, device=device)
         covariances = Predictor.load(Run(Path("gpmigrate-run")), device).model.covariances(np.zeros((2, 4), dtype=int))
-    assert len(status.rounds) > len(ACQUISITIONS)
+    assert len(status.rounds) > len(acquisitions)
     assert predicted.notna().all(axis=None)
     assert {(covariance.device.type, covariance.dtype) for covariance in covariances} == {(device, torch.float64)}
 

@@ -199,7 +199,8 @@ class Linearised:
             spreads.append(min(max(best, least), widest))
         relative, free = (self.size / self.deviation) ** 2, (1 - leverage[:rows]).clamp(min=1e-9)
         beyond = self._by_output(relative * (errors**2 - free * self.floor) / self.deviation**2)
-        levels = np.sqrt(np.maximum(beyond, 0) / self._by_output(relative**2 * free))
+        with np.errstate(divide="ignore", invalid="ignore"):  # a runaway fit gets an infinite noise, and loses
+            levels = np.sqrt(np.maximum(beyond, 0) / self._by_output(relative**2 * free))
         levels = np.fmax(levels, np.maximum(np.array([*self.hypothesis.noise.values()]) / c.COOLING, c.LEAST_NOISE))
         noise = dict(zip(self.circuit.outputs, levels.tolist(), strict=True))
         return replace(self.circuit.fitted(parameters, map(float, spreads)), noise=noise)
