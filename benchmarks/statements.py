@@ -34,6 +34,7 @@ class Checker:
             r"has mortality (?:at \w+ )?from a fitted table": lambda _: True,  # no library has a composed table
             r"has mortality (?:at \w+ )?that changes with (.*)": self._mortality,
             r"has interest that changes with (.*)": self._interest_inputs,
+            r"has mortality or interest that changes with (.*); the answers do not tell which": self._either,
             r"has interest not named: .*": lambda _: True,
             r"has interest (?:of about )?([\d.]+)%(?: where \w+ is g(\d))?": self._interest,
             r"has interest as given by (\w+)(, in per cent)?": self._interest_input,
@@ -84,6 +85,9 @@ class Checker:
     def _mortality(self, _, causes):
         true = _MORTALITY_ROLES | ({_FIRST_YEARS} if "select years" in self.tariff.features else set())
         return all(self.roles.get(cause, cause) in true for cause in _listed(causes))
+
+    def _either(self, _, causes):
+        return all(self._mortality(_, cause) or self._interest_inputs(_, cause) for cause in _listed(causes))
 
     def _interest_inputs(self, _, causes):
         return {self.roles.get(cause) for cause in _listed(causes)} <= {"interest", "generation"}

@@ -97,8 +97,18 @@ class Description:
         )
         for life in hypothesis.lives:
             yield from self.mortality(life)
-        if inputs := self._inputs(effect for effect in hypothesis.effects if not effect.life):
+        inputs = self._inputs(effect for effect in hypothesis.effects if not effect.life)
+        if inputs := [name for name in inputs if name not in self._undecided]:
             yield f"has interest that changes with {listed(inputs)}"
+        if self._undecided:
+            yield f"has mortality or interest that changes with {listed(self._undecided)}; the answers do not tell which"
+
+    @property
+    def _undecided(self) -> list[str]:
+        """While the interest is not known, what an input does to it can pass for mortality, and the other way round."""
+        effects = () if self._hypothesis.is_interest_known else self._hypothesis.effects
+        of_lives = self._inputs(effect for effect in effects if effect.life and self._is_material(effect))
+        return [name for name in self._inputs(effect for effect in effects if not effect.life) if name in of_lives]
 
     def _scaling(self) -> Iterator[str]:
         values = {term: number for term, number in self._hypothesis.terms.items() if term.is_value}
@@ -134,7 +144,7 @@ class Description:
             groups = [Effect(life, anchor.group) for anchor in self._hypothesis.anchors(life)]
             yield f"has {subject} from a fitted table"
             own += groups
-        if changes := [*self._inputs(own), *select]:
+        if changes := [*(name for name in self._inputs(own) if name not in self._undecided), *select]:
             yield f"has {subject} that changes with {listed(changes)}"
 
     def _is_material(self, effect: Effect) -> bool:
