@@ -101,7 +101,8 @@ class Description:
         if inputs := [name for name in inputs if name not in self._undecided]:
             yield f"has interest that changes with {listed(inputs)}"
         if self._undecided:
-            yield f"has mortality or interest that changes with {listed(self._undecided)}; the answers do not tell which"
+            names = listed(self._undecided)
+            yield f"has mortality or interest that changes with {names}; the answers do not tell which"
 
     @property
     def _undecided(self) -> list[str]:
