@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import ANNUITY, SAVINGS, Toy, worst_excess
 
@@ -118,6 +118,9 @@ def test_a_stepped_discount_is_found_to_the_cent():
 
 
 @given(st.lists(st.integers(100, 999_000), max_size=3, unique_by=lambda level: level // 250_000), st.booleans())
+@example([100, 250_000], False)
+@example([249_000, 250_000], True)
+@example([249_999, 250_000], False)
 def test_a_scan_finds_every_jump_and_takes_no_curve_for_one(jumps, curved):
     domain = Domain({"amount": Input(min=0, max=1_000_000)}, [])
     levels = np.zeros((0, 1), dtype=np.int64)

@@ -7,10 +7,11 @@ LEAST_PLATEAU = 10  # answers with one value; the survey's own pairs give fewer
 EXTREME_PLATEAU, INNER_PLATEAU = 0.01, 0.15  # of the answers: 0, floors and caps are likely regimes, others not
 
 # Jumps
-SECTIONS = 4  # of an input's range at the start, so that jumps seldom cancel within one
+SECTIONS = 4  # of an input's range at the start, followed in pairs
 LEAST_SECTION = 4  # levels; a shorter one cannot be halved twice
 ROUNDING_NOISE = 1.5  # steps: the three answers of a chord are each off by half a step
 PERSISTS = 0.45  # with each halving a curve's bend falls to a quarter, a kink's to about a half, a jump's not at all
+SHOWN_BY_HALVES = 0.4  # the bends of a curve's two halves add up to half of its own; less hides something
 LEAST_JUMP = 2  # times the noise
 MAX_JUMPS = 16  # more are a table or a rounding, and would use up the calls
 

@@ -36,27 +36,31 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
     straight: list[tuple[int, int]] = []
     wanted: set[int] = set()
 
-    def halve(low: int, high: int, slope: float | None, before: float) -> None:
-        middle = (low + high) // 2
-        if missing := {low, middle, high} - known.keys():
+    def bend(low: int, middle: int, high: int) -> float:
+        return abs(known[middle] - known[low] - (known[high] - known[low]) * (middle - low) / (high - low))
+
+    def follow(start: int, cut: int, end: int, slope: float | None, before: float) -> None:
+        halves = [(low, (low + high) // 2, high) for low, high in ((start, cut), (cut, end))]
+        if missing := {*halves[0], *halves[1]} - known.keys():
             wanted.update(missing)
             return
-        rise = known[high] - known[low]
-        if high - low <= 1:
-            if abs(rise - (slope or 0.0)) > max(tuned.LEAST_JUMP * noise, tuned.PERSISTS * before):
-                jumps.append(high)
-            return
-        bend = abs(known[middle] - known[low] - rise * (middle - low) / (high - low))
-        if bend <= noise:
-            straight.append((low, high))
-        elif bend > tuned.PERSISTS * before and len(jumps) < tuned.MAX_JUMPS:
-            for ends in ((low, middle), (middle, high)):
+        # Equal jumps on both sides of a midpoint leave it on its chord. The bend of the whole gives them away.
+        hidden = sum(bend(*half) for half in halves) + noise < tuned.SHOWN_BY_HALVES * bend(start, cut, end)
+        for low, middle, high in halves:
+            rise, own = known[high] - known[low], bend(low, middle, high)
+            if high - low <= 1:
+                if abs(rise - (slope or 0.0)) > max(tuned.LEAST_JUMP * noise, tuned.PERSISTS * before):
+                    jumps.append(high)
+            elif own <= noise and not hidden:
+                straight.append((low, high))
+            elif (hidden or own > tuned.PERSISTS * before) and len(jumps) < tuned.MAX_JUMPS:
                 # A section may hold several jumps, so only its parts are held to what went before.
-                halve(*ends, rise / (high - low) if slope is None else slope, 0.0 if slope is None else bend)
+                follow(low, middle, high, *((rise / (high - low), 0.0) if slope is None else (slope, own)))
 
     if last - first > tuned.LEAST_SECTION * tuned.SECTIONS:
-        for low, high in pairwise(np.linspace(first, last, tuned.SECTIONS + 1).round().astype(int).tolist()):
-            halve(low, high, None, 0.0)
+        edges = np.linspace(first, last, tuned.SECTIONS + 1).round().astype(int).tolist()
+        for start, cut, end in zip(edges[:-2:2], edges[1::2], edges[2::2], strict=True):
+            follow(start, cut, end, None, 0.0)
     policies = np.repeat(base[None], len(wanted), axis=0)
     policies[:, column] = sorted(wanted)
     return Scan(
