@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from gpmigrate.certification.bounds import LEAST_SHARE, SHARE
 from gpmigrate.errors import InputError
 from gpmigrate.places import DEFAULT_RUN
+from gpmigrate.portfolio.terms import Terms
 
 if TYPE_CHECKING:
     from gpmigrate.portfolio.project import Project
@@ -26,9 +27,9 @@ def open_project(project: str | Path, run: str | Path) -> "Project":
     return Project(project)
 
 
-def check_needs_portfolio(portfolio: object, **options: object) -> None:
-    for name, value in options.items():
-        if portfolio is None and value is not None:
+def check_needs_portfolio(portfolio: object, terms: Terms, **options: object) -> None:
+    for name, value in (options | terms._asdict()).items():
+        if portfolio is None and value is not None and name != "decimal":
             purpose = "the reconciliation of a portfolio" if name == "out" else "a portfolio"
             other = "name one run with --run" if name == "project" else "leave it out"
             raise InputError(f"--{name.replace('_', '-')} is for {purpose}. Add --portfolio FILE, or {other}.")

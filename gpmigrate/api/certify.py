@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -57,8 +58,8 @@ def certify(  # type: ignore[misc]
     A sampled certificate bounds the `share` of wrong policies. A portfolio's reconciliation is written to `out`.
     With a `project`, each contract goes to the run of its tariff.
     """
-    terms = Terms(None, as_date(valuation_date), contract_column, exceptions, totals)
-    check_needs_portfolio(portfolio, out=out, project=project, **terms._asdict())
+    terms = Terms(decimal, as_date(valuation_date), contract_column, exceptions, totals)
+    check_needs_portfolio(portfolio, terms, out=out, project=project)
     check_share(share, portfolio)
     check_budget(budget)
     opened = Run(Path(run)) if project is None else open_project(project, run)
@@ -72,10 +73,13 @@ def certify(  # type: ignore[misc]
         if portfolio is None:
             assert isinstance(opened, Run)
             return _domain(opened, share or SHARE, budget, work)
-        source, terms = chosen(portfolio, sheet, encoding), terms._replace(decimal=decimal)
-        if isinstance(opened, Run):
-            return _portfolio(opened, source, terms, budget, out, work)
-        return _project(opened, source, opened.terms(terms), budget, out, work)
+        source = chosen(portfolio, sheet, encoding)
+        if not isinstance(opened, Run):
+            return _project(opened, source, terms, budget, out, work)
+        from gpmigrate.api.portfolio import check_one
+
+        check = partial(_contracts, opened, budget=budget, work=work)
+        return check_one(opened, source, terms, out, check, lambda certificate: certificate)
 
 
 class _Work(NamedTuple):
@@ -84,17 +88,13 @@ class _Work(NamedTuple):
     on_progress: Listener
 
 
-def _limit(run: Run, budget: int | None) -> int | None:
-    return None if budget is None else run.ledger.calls().total + budget
-
-
 def _domain(run: Run, share: float, budget: int | None, work: _Work) -> Certificate:
     with Run.lock(run.path):
         warm_up_calculator(work.pool, run.tariff)
         from gpmigrate.certification.moved import unmoved
         from gpmigrate.learning.loop import Loop
 
-        loop = Loop(run, work.device, _limit(run, budget), work.on_progress, work.pool)
+        loop = Loop(run, work.device, run.ledger.limit_after(budget), work.on_progress, work.pool)
         unmoved(run, loop.predictor)
         issued = loop.certifier(share).certify(loop.hunt, budget)
         assert issued
@@ -103,32 +103,13 @@ def _domain(run: Run, share: float, budget: int | None, work: _Work) -> Certific
         return next(found.certificate for found in judge.all() if found.issued.file == issued.file)
 
 
-def _portfolio(
-    run: Run, source: "Source", terms: Terms, budget: int | None, out: str | Path | None, work: _Work
-) -> Certificate:
-    from gpmigrate.api.portfolio import check_out, output_to
-    from gpmigrate.certification.verdict import verdict_of_one
-    from gpmigrate.portfolio.contracts import read_contracts
-    from gpmigrate.reporting.totals import sheet
-
-    check_out(out, source, terms)
-    contracts = read_contracts(source, run.tariff, terms, to_check=True)
-    with output_to(out, contracts.table) as output:
-        certificate = _contracts(run, contracts, output, budget, work)
-        if output:
-            output.add_totals(sheet(verdict_of_one(run, certificate)))
-    return certificate
-
-
 def _project(
     project: "Project", source: "Source", terms: Terms, budget: int | None, out: str | Path | None, work: _Work
 ) -> "PortfolioVerdict":
-    from gpmigrate.api.portfolio import check_each, check_out, contracts_to_check
+    from gpmigrate.api.portfolio import check_each, contracts_to_check, route
     from gpmigrate.certification.portfolio import check_affordable
-    from gpmigrate.portfolio.routing import Routed
 
-    check_out(out, source, terms)
-    routed = Routed(source, project, terms, to_check=True)
+    routed = route(project, source, terms, out)
     parts = contracts_to_check(project, routed, {})
     if budget is not None:
         check_affordable([(project.runs[name], contracts) for name, contracts in parts.items()], budget)
@@ -142,7 +123,7 @@ def _project(
 def _contracts(
     run: Run, contracts: "Contracts", reconcile: "Sink | None", budget: int | None, work: _Work
 ) -> Certificate:
-    from gpmigrate.calculators.choice import runner_for
+    from gpmigrate.api.portfolio import runner_within
     from gpmigrate.certification.moved import unmoved
     from gpmigrate.certification.portfolio import certify_portfolio
     from gpmigrate.surrogates.predictor import Packed, Predictor
@@ -156,11 +137,9 @@ def _contracts(
     with Run.lock(run.path):
         if contracts.missing_outputs:
             warm_up_calculator(work.pool, run.tariff)
-        packed, limit = Packed.of(run, work.device), _limit(run, budget)
+        packed = Packed.of(run, work.device)
         model = unmoved(run, Predictor.unpack(packed))
-        runner = runner_for(
-            run, limit, lambda n: work.on_progress(Progress("asking the calculator", n, limit)), work.pool
-        )
+        runner = runner_within(run, budget, work.pool, work.on_progress)
         certificate = certify_portfolio(run, model, runner, contracts, predicting, reconcile)
         Judge.of(run, model).uphold()
         return certificate

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -16,7 +17,7 @@ from gpmigrate.certification.standing import Judge
 from gpmigrate.comparison.naming import named
 from gpmigrate.errors import InputError
 from gpmigrate.files.source import as_date, chosen
-from gpmigrate.learning.progress import Listener, Progress, unheard
+from gpmigrate.learning.progress import Listener, unheard
 from gpmigrate.places import DEFAULT_RUN
 from gpmigrate.portfolio.terms import Terms
 from gpmigrate.run import Run
@@ -83,16 +84,10 @@ def compare(  # type: ignore[misc]
         check_count("number of policies", policies, 1)
         if portfolio is not None:
             raise InputError("--policies is for a sample of the domain, and a file is compared whole. Leave it out.")
-    terms = Terms(None, as_date(valuation_date), contract_column, exceptions, totals)
-    check_needs_portfolio(portfolio, out=out, project=project, **terms._asdict())
-    terms = terms._replace(decimal=decimal)
-    terms = terms if isinstance(opened, Run) else opened.terms(terms)
+    terms = Terms(decimal, as_date(valuation_date), contract_column, exceptions, totals)
+    check_needs_portfolio(portfolio, terms, out=out, project=project)
 
-    from gpmigrate.api.portfolio import check_each, check_out, contracts_to_check, output_to
-    from gpmigrate.certification.verdict import verdict_of_one
-    from gpmigrate.portfolio.contracts import read_contracts
-    from gpmigrate.portfolio.routing import Routed
-    from gpmigrate.reporting import totals as tables
+    from gpmigrate.api.portfolio import check_each, check_one, contracts_to_check, route
 
     def check(
         name: str, contracts: "Contracts | None", reconcile: "Sink | None", left: int | None
@@ -108,15 +103,10 @@ def compare(  # type: ignore[misc]
     with open_workers(workers, scheduler, ASKING) as pool:
         if portfolio is None:
             return check("", None, None, budget)
-        check_out(out, source := chosen(portfolio, sheet, encoding), terms)
+        source = chosen(portfolio, sheet, encoding)
         if isinstance(opened, Run):
-            contracts = read_contracts(source, opened.tariff, terms, to_check=True)
-            with output_to(out, contracts.table) as output:
-                found = check("", contracts, output, budget)
-                if output and found.certificate:
-                    output.add_totals(tables.sheet(verdict_of_one(opened, found.certificate)))
-            return found
-        routed = Routed(source, opened, terms, to_check=True)
+            return check_one(opened, source, terms, out, partial(check, "", left=budget), lambda it: it.certificate)
+        routed = route(opened, source, terms, out)
         for name in set(routed.tariffs).difference(calculators):
             raise InputError(f'{opened.path} names no new calculator for {name}. Add new = "FILE.py:FUNCTION" there.')
         parts = contracts_to_check(opened, routed, {name: calculators[name].call for name in routed.tariffs})
@@ -151,7 +141,7 @@ def _comparing(
     pool: Workers,
     on_progress: Listener,
 ) -> "Iterator[Comparer]":
-    from gpmigrate.calculators.choice import runner_for
+    from gpmigrate.api.portfolio import runner_within
     from gpmigrate.certification.moved import unmoved
     from gpmigrate.comparison.asking import read_results, running
     from gpmigrate.comparison.comparer import Comparer
@@ -163,7 +153,5 @@ def _comparing(
             subject = read_results(run, calculator, contracts)
         else:
             subject = stack.enter_context(running(run, calculator))
-        limit = None if budget is None else run.ledger.calls().total + budget
-        runner = runner_for(run, limit, lambda done: on_progress(Progress("asking the calculator", done, limit)), pool)
-        yield Comparer(run, model, subject, runner, budget, on_progress)
+        yield Comparer(run, model, subject, runner_within(run, budget, pool, on_progress), budget, on_progress)
         Judge.of(run, model).uphold()

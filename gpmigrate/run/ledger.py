@@ -287,6 +287,9 @@ class Ledger:
         learning, paid, unanswered, labelled, rechecks = map(int, self.database.select(query)[0])
         return Calls(learning, paid - learning + rechecks, unanswered, labelled, rechecks)
 
+    def limit_after(self, new_calls: int | None) -> int | None:
+        return None if new_calls is None else self.calls().total + new_calls
+
     def sha256(self) -> str:
         """Of the evidence."""
         digest = hashlib.sha256()

@@ -37,7 +37,7 @@ def scan(domain: Domain, levels: Ints, values: Floats, rounding: float, column: 
     wanted: set[int] = set()
 
     def bend(low: int, middle: int, high: int) -> float:
-        return abs(known[middle] - known[low] - (known[high] - known[low]) * (middle - low) / (high - low))
+        return float(abs(known[middle] - known[low] - (known[high] - known[low]) * (middle - low) / (high - low)))
 
     def follow(start: int, cut: int, end: int, slope: float | None, before: float) -> None:
         halves = [(low, (low + high) // 2, high) for low, high in ((start, cut), (cut, end))]
