@@ -1,9 +1,10 @@
 """Published mortality tables: the Society of Actuaries' collection in `pymort`, and the files that a tariff names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -40,8 +41,8 @@ class LifeTable(NamedTuple):
         return LifeTable(name, ultimate, np.where(np.isnan(given), later, given).clip(_LEAST_RATE, 1))
 
 
-def _cells(text: str) -> Floats:
-    return np.array(_CELL.findall(text), dtype=np.float64).reshape(-1, 2).T
+def _numbers(cells: Iterable[tuple[str, str]]) -> Floats:
+    return np.fromiter(map(float, chain.from_iterable(cells)), np.float64).reshape(-1, 2).T
 
 
 def _is_table(ages: Floats, rates: Floats) -> bool:
@@ -59,12 +60,13 @@ def _from_xtbml(text: str, source: str) -> Iterator[LifeTable]:
         if rows:
             select = np.full((len(AGES), MAX_SELECT_YEARS), np.nan)
             first = int([1, *re.findall(r"<MinScaleValue>\s*(\d+)", head)][-1])
-            for row in rows:
-                age, (years, rates) = int(row[: row.index('"')]), _cells(row)
-                kept = (years >= first) & (years < first + MAX_SELECT_YEARS)
-                select[age : age + 1, years[kept].astype(int) - first] = rates[kept]
+            found = [_CELL.findall(row) for row in rows]
+            ages = np.repeat([int(row[: row.index('"')]) for row in rows], list(map(len, found)))
+            years, rates = _numbers(chain.from_iterable(found))
+            kept = (years >= first) & (years < first + MAX_SELECT_YEARS) & (ages >= 0) & (ages <= OLDEST)
+            select[ages[kept], years[kept].astype(int) - first] = rates[kept]
             select = select[:, : int(np.isfinite(select).any(axis=0).sum())]
-        elif _is_table(*(cells := _cells(table))):
+        elif _is_table(*(cells := _numbers(_CELL.findall(table)))):
             yield LifeTable.of(name, cells[0], cells[1], select)
             select = None
 

@@ -88,8 +88,20 @@ def test_a_finding_that_later_answers_refute_is_dropped():
 def test_the_loop_recovers_from_an_effect_that_the_survey_missed():
     body = RUNNING["body"].replace(": owed}", ": owed * (1 + 0.01 * (p.region == 17))}")
     toy = Toy(".", **RUNNING | {"body": body})
-    assert gpmigrate.migrate(budget=10_000).certified
+    status = gpmigrate.migrate(budget=10_000)
+    assert status.certified
+    assert status.calls["learning"] <= 570
     assert worst_excess(toy.labelled(5_000)) <= 1
+
+
+def test_the_search_for_a_basis_is_brief_where_tables_do_at_once(caplog):
+    inputs = "age = { min = 18, max = 65 }\nterm = { min = 5, max = 35 }\nloan = { min = 10000, max = 500000 }"
+    rate = "0.04 / (1 - 1.04**-p.term) * (1 + 0.003 * np.maximum(p.age - 40, 0))"
+    toy = Toy(".", inputs, CENTS, f'return pd.DataFrame({{"worth": (p.loan * {rate}).round(2)}})')
+    with caplog.at_level("DEBUG", "gpmigrate.surrogates.families.basis"):
+        gpmigrate.migrate(budget=400)
+    assert 1 <= sum(message.startswith("pass ") for message in caplog.messages) <= 2
+    assert worst_excess(toy.labelled(1_000)) <= 1
 
 
 def test_it_finds_the_scale_and_the_fee(savings):

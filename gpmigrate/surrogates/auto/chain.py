@@ -1,6 +1,7 @@
 """The regular part of `auto`: it models the outputs one after another, so that each can build on those before it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from gpmigrate.arrays import Bools, Floats, Ints, among, distinct
 from gpmigrate.formula import Reference
 from gpmigrate.surrogates.auto import constants as c
 from gpmigrate.surrogates.auto.describe import Description
-from gpmigrate.surrogates.auto.output import OutputModel
+from gpmigrate.surrogates.auto.output import OutputModel, Plan
 from gpmigrate.surrogates.base import Estimate, State, nest, unnest
 from gpmigrate.surrogates.clock import seconds_left, time_limit
-from gpmigrate.surrogates.families.base import Round
+from gpmigrate.surrogates.families.base import Family, Round, Task
 from gpmigrate.surrogates.families.constants import ROUGH_AXES
 from gpmigrate.surrogates.families.registry import family_type
-from gpmigrate.surrogates.families.samples import Rows
+from gpmigrate.surrogates.families.samples import Rows, proportional_amount
 from gpmigrate.surrogates.families.settings import AutoSettings
 from gpmigrate.surrogates.shell.fitted import Shelled
 from gpmigrate.survey.findings import Findings, findings_of
@@ -52,12 +53,21 @@ class Chain:
         for name, family in self.families.items():
             rivals = {model.index: model.smooth for model in models if model.smooth and name not in model.leaders}
             with time_limit(seconds_left() * c.PREPARING_TIME_SHARE):
-                family.prepare(Round(samples, informed, self._rng(len(models)), final, rivals))
+                glance = partial(self._glance, plans, family)
+                family.prepare(Round(samples, informed, self._rng(len(models)), final, rivals, glance))
         for place, model in enumerate(models):
             links = dict(self._links(model.index, findings[model.index], models[:place]))
             with time_limit(seconds_left() / (len(models) - place)):
                 model.fit(plans[model.index], known, answers, links, final)
             model.predict(known)
+
+    def _glance(self, plans: Mapping[int, Plan], asking: Family, index: int) -> float:
+        sample, findings = plans[index].sample, plans[index].findings
+        assert sample
+        amount, rng = proportional_amount(self.axes, sample), self._rng(index)
+        task = Task(sample, findings, {}, amount, rng, final=False)
+        others = (family for family in self.families.values() if family is not asking and not family.is_challenger)
+        return min((fit.left_out_error for other in others if (fit := other.learner(index).fit(task))), default=np.inf)
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, len(self.trained), stream])

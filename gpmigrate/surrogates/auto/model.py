@@ -118,7 +118,10 @@ class Auto:
         is_better = after.misfit(others) < odd_constants.TRIAL_GAIN * before.misfit(others) or after.is_nearly_right
         if is_better and after.is_odd[is_new].any():
             return True
-        self._restore(aside, *state)
+        if is_better and afresh:  # the suspects were right, and the earlier search was misled
+            self._fit_without(among(self.trained, aside), final)
+        else:
+            self._restore(aside, *state)
         self._vain += 1
         return False
 

@@ -5,7 +5,7 @@ A model has one `Family` of each kind, and each of those a `Learner` for each ou
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -115,6 +115,7 @@ class Round(NamedTuple):
     rng: np.random.Generator
     final: bool  # no more answers will come
     rivals: Mapping[int, Fit] = {}  # the last round's best fit, for each output in which this family had no part
+    glance: Callable[[int], float] = lambda _: np.inf  # the left-out error of a trial fit by the other families
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,7 @@ STRAGGLER = 30.0  # an output with this many times the best one's misfit is give
 ATTEMPTS, GROWTH = 3, 2.0  # fresh starts for one output, and the growth of its answers between them
 RUNNING_EFFORT = 0.25  # of a pass in vain, for a near miss of a value during the contract: no other family learns those
 FIRST_EFFORT, POLICIES_PER_PASS = 14, 200  # passes in vain for each output, and one more for so many policies
+BRIEF_EFFORT = 2  # passes in vain where another family is good enough at once: so plain a tariff needs no more
 PROMISING_START = 1e-3  # a misfit; an output that starts worse waits for the others
 TERM_PRICE = 16.0  # a factor on a sketch's misfit for each term, in the order of outputs
 HOST_PRICE = 2.0  # other outputs' basis is tried unless a usual one gives a sketch that is this much better

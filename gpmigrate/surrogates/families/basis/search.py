@@ -32,10 +32,12 @@ class Effort:
 
     spent: float
     allowed: float
+    is_needless: Callable[[], bool] = lambda: False  # finding out costs a fit, which a quick success saves
 
     @property
     def is_left(self) -> bool:
-        return self.spent < self.allowed and seconds_left() > 0
+        is_cut_short = self.spent >= c.BRIEF_EFFORT and self.is_needless()
+        return self.spent < self.allowed and seconds_left() > 0 and not is_cut_short
 
 
 class Setting(NamedTuple):

@@ -57,13 +57,17 @@ class Vocabulary:
         self.frequencies = [axis for axis in axes.inputs if is_frequency(self.domain.inputs[axis.weights[0][0]])]
         self.groups = {axis: [Context(axis, Form.EQUALS, case) for case in (0.0, 1.0)] for axis in self.generations}
         self.numbers: list[Context] = []
+        self._codes: list[Context] = []  # too many for a table each, but one of them may have a loading
         for axis, column in zip(axes.inputs, axes.varying, strict=True):
             if column in switching:
                 continue
             spec = self.domain.inputs[column]
-            if spec.size <= (c.FEW_WORDS if spec.is_text else c.FEW_LEVELS):
-                values = spec.numbers(np.arange(spec.size)).tolist()
-                self.groups[axis] = [Context(axis, Form.EQUALS, value) for value in values]
+            if spec.size <= c.FEW_WORDS:
+                cases = [Context(axis, Form.EQUALS, value) for value in spec.numbers(np.arange(spec.size)).tolist()]
+                if spec.is_text or spec.size <= c.FEW_LEVELS:
+                    self.groups[axis] = cases
+                elif column not in axes.amounts:
+                    self._codes += cases
             if not (spec.is_text or spec.size == 2 or column in axes.amounts or axis in self.frequencies):
                 self.numbers.append(Context(axis))
         self._others = [Context(axis) for axis in dict.fromkeys([*steps, *axes.hints])]
@@ -181,6 +185,7 @@ class Vocabulary:
         terms = {years for value in hypothesis.present_values for years in value.end if not years.offset}
         terms = {years for years in terms if hypothesis.clocks and years.span(self.domain)[0] > 0}
         found += [Context(Axis(years.weights), Form.RECIPROCAL) for years in sorted(terms)]
+        found += [code for code in self._codes if code.axis.column not in hypothesis.timed]
         return list(dict.fromkeys([*found, *groups, *numbers, *self._comparisons * is_last_resort, *own]))
 
     def effects(self, hypothesis: Hypothesis, depth: int) -> list[Effect]:
