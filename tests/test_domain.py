@@ -4,12 +4,14 @@ import itertools
 import re
 from collections import Counter
 from fractions import Fraction
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpmigrate import arrays
 from gpmigrate.arrays import among, distinct, without
 from gpmigrate.certification.tally import Tally
 from gpmigrate.tariff import Domain, Input, Output, load_tariff
@@ -222,9 +224,11 @@ def test_a_prediction_that_is_no_number_never_passes():
 rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=12)
 
 
-@given(rows, rows)
-def test_row_sets_agree_with_python_sets(some, others):
+@given(rows, rows, st.sampled_from([arrays._hashes, lambda rows: rows.sum(axis=1)]))
+def test_row_sets_agree_with_python_sets_even_if_hashes_clash(some, others, hashes):
     a, b = (np.array(part, dtype=np.int64).reshape(-1, 2) for part in (some, others))
-    assert among(a, b).tolist() == [row in others for row in some]
-    assert list(map(tuple, distinct(a))) == list(dict.fromkeys(some))
-    assert list(map(tuple, without(a, b))) == [row for row in dict.fromkeys(some) if row not in others]
+    with patch.object(arrays, "_hashes", hashes):
+        assert among(a, b).tolist() == [row in others for row in some]
+        assert arrays.places(b, a).tolist() == [others.index(row) if row in others else -1 for row in some]
+        assert list(map(tuple, distinct(a))) == list(dict.fromkeys(some))
+        assert list(map(tuple, without(a, b))) == [row for row in dict.fromkeys(some) if row not in others]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toys import worst_excess
 
 import gpmigrate
-from gpmigrate.files.cells import Converter
+from gpmigrate.files.cells import Converter, _plain_amounts, _under_both_marks
 from gpmigrate.files.policies import Policies
 from gpmigrate.tariff import Input, load_tariff
 
@@ -59,6 +59,12 @@ def test_umlauts_and_spaced_column_names_are_understood(encoding):
     Path("in.csv").write_text(f"{header}\nMÄNNLICH;30;35;35;4;12;43.000\n", encoding=encoding)
     policies = Policies("in.csv", load_tariff("klv"), None, with_outputs=False)
     assert np.vstack([batch.levels for batch in policies]).tolist() == [[0, 12, 30, 34, 4, 3, 3_800_000]]
+
+
+@given(st.sampled_from(".,"), st.lists(st.from_regex(r"(-?[0-9]{1,9}(_[0-9]{1,2})?)?", fullmatch=True), min_size=1))
+def test_plain_amounts_read_as_they_would_the_slow_way(mark, cells):
+    words = pa.array([cell.replace("_", mark) for cell in cells], pa.large_string())
+    np.testing.assert_array_equal(_plain_amounts(words), _under_both_marks(words))
 
 
 @given(st.integers(0, 99_999_999), st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ",")]))

@@ -1,7 +1,7 @@
 """Tests a new calculator against the old one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from gpmigrate.run import Run
 from gpmigrate.workers import Workers, open_workers
 
 if TYPE_CHECKING:
+    from gpmigrate.calculators.python import Process
     from gpmigrate.certification.verdict import PortfolioVerdict
     from gpmigrate.comparison.comparer import Comparer
     from gpmigrate.files.reading import Source
@@ -88,19 +89,20 @@ def compare(  # type: ignore[misc]
     check_needs_portfolio(portfolio, terms, out=out, project=project)
 
     from gpmigrate.api.portfolio import check_each, check_one, contracts_to_check, route
+    from gpmigrate.calculators.kinds import processes_ahead
 
     def check(
         name: str, contracts: "Contracts | None", reconcile: "Sink | None", left: int | None
     ) -> ComparisonStanding:
         folder = opened if isinstance(opened, Run) else opened.runs[name]
-        with _comparing(folder, calculators[name], contracts, left, device, pool, on_progress) as comparer:
+        with _comparing(folder, calculators[name], spares, contracts, left, device, pool, on_progress) as comparer:
             if contracts:
                 found = comparer.on_contracts(contracts.without_outputs() if results else contracts, reconcile)
             else:
                 found = comparer.on_the_domain(policies, share or SHARE)
         return standing_of(folder, found, Attempts(folder))
 
-    with open_workers(workers, scheduler, ASKING) as pool:
+    with open_workers(workers, scheduler, ASKING) as pool, closing(processes_ahead(len(calculators))) as spares:
         if portfolio is None:
             return check("", None, None, budget)
         source = chosen(portfolio, sheet, encoding)
@@ -135,6 +137,7 @@ def _calculators(project: "Project", new: New | None, parameters: Mapping[str, A
 def _comparing(
     run: Run,
     calculator: NewCalculator,
+    spares: "Iterator[Process]",
     contracts: "Contracts | None",
     budget: int | None,
     device: str,
@@ -152,6 +155,6 @@ def _comparing(
         if _results(calculator) and contracts:
             subject = read_results(run, calculator, contracts)
         else:
-            subject = stack.enter_context(running(run, calculator))
+            subject = stack.enter_context(running(run, calculator, spares))
         yield Comparer(run, model, subject, runner_within(run, budget, pool, on_progress), budget, on_progress)
         Judge.of(run, model).uphold()

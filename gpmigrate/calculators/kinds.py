@@ -1,6 +1,7 @@
 """Loads a tariff's calculator, once in each process that is asked for answers."""
 
 import time
+from collections.abc import Generator
 from typing import NamedTuple
 
 from gpmigrate.arrays import Ints
@@ -29,6 +30,17 @@ def warm_up(workers: Workers, tariff: Tariff) -> None:
 def _start_spare(_: None) -> None:
     if not holdings():
         holdings()[_SPARE] = Process()
+
+
+def processes_ahead(count: int) -> Generator[Process, None, None]:
+    """For so many Python calculators in turn. Each one's process starts while the one before is in use."""
+    upcoming = Process()
+    try:
+        for left in reversed(range(count)):
+            process, upcoming = upcoming, Process() if left else upcoming
+            yield process
+    finally:
+        upcoming.close()
 
 
 def load_calculator(tariff: Tariff, spare: Process | None = None) -> Calculator:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpmigrate.arrays import Bools, Floats, Ints, among, row_keys
+from gpmigrate.arrays import Bools, Floats, Ints, among, places, row_keys
 from gpmigrate.calculators.new import NewCalculator
 from gpmigrate.tariff import Tariff
 
@@ -38,8 +38,8 @@ class Recorded:
 
     def predict(self, levels: Ints) -> Floats:
         """NaN where it has given no number, or was never asked."""
-        outputs, known = np.full((len(levels), self.outputs.shape[1]), np.nan), among(levels, self.levels)
-        outputs[known] = self.outputs[np.searchsorted(row_keys(self.levels), row_keys(levels[known]))]
+        outputs, found = np.full((len(levels), self.outputs.shape[1]), np.nan), places(self.levels, levels)
+        outputs[found >= 0] = self.outputs[found[found >= 0]]
         return outputs
 
 

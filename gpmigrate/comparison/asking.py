@@ -11,6 +11,7 @@ from gpmigrate.calculators.base import Calculator, ChunkError, agree
 from gpmigrate.calculators.chunks import Queue
 from gpmigrate.calculators.kinds import load_calculator
 from gpmigrate.calculators.new import NewCalculator
+from gpmigrate.calculators.python import Process
 from gpmigrate.certification.evidence import read_recorded
 from gpmigrate.certification.records import Attempts
 from gpmigrate.certification.subject import Recorded
@@ -107,9 +108,12 @@ def same_answers(run: Run, one: Floats, other: Floats) -> Bools:
 
 
 @contextmanager
-def running(run: Run, new: NewCalculator) -> Iterator[Running]:
+def running(run: Run, new: NewCalculator, spares: Iterator[Process]) -> Iterator[Running]:
     try:
-        calculator = load_calculator(new.tariff(run))
+        tariff = new.tariff(run)
+        calculator = load_calculator(
+            tariff, next(spares, None) if tariff.calculator and tariff.calculator.is_hosted else None
+        )
     except InputError as error:
         raise InputError(f"{new.name} cannot serve as the new calculator. {error}") from None
     with closing(calculator):

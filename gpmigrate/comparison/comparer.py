@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpmigrate.arrays import Floats, Ints, among, distinct, row_keys
+from gpmigrate.arrays import Floats, Ints, among, distinct, is_first
 from gpmigrate.calculators.runner import RECHECKS, Runner
 from gpmigrate.certification.bounds import LISTED_BY_DEFAULT
 from gpmigrate.certification.comparisons import Comparison, Difference, comparisons_of, record_comparison
@@ -106,7 +106,7 @@ class Comparer:
         parts = ((batch.levels, batch.truth, contracts.is_counted(batch)) for batch in contracts)
         levels, own, is_counted = map(np.concatenate, zip(*parts, strict=True))
         levels, own = levels[is_counted], own[is_counted]
-        first = np.sort(np.unique(row_keys(levels), return_index=True)[1])
+        first = is_first(levels)
         return levels[first], own[first]
 
     def _pricing(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Predicted]]:

@@ -54,6 +54,31 @@ def _numbers(text: pa.Array, mark: str) -> Floats:
     return np.where(np.asarray(pc.ends_with(text, "%")), numbers / 100, numbers)
 
 
+def _bare(text: pa.Array) -> pa.Array:
+    """Without currency signs, and with any minus in front."""
+    if pc.all(pc.match_substring_regex(text, r"^-?[\d.,]*$")).as_py():
+        return text
+    text = pc.replace_substring(_replaced(text, _CURRENCY, r"\1"), "−", "-")
+    text = _replaced(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
+    return _replaced(text, _MINUS_ELSEWHERE, r"-\1\2")
+
+
+def _under_both_marks(words: pa.Array) -> tuple[Floats, Floats]:
+    text = _bare(words)
+    return _numbers(text, "."), _numbers(text, ",")
+
+
+def _plain_amounts(words: pa.Array) -> tuple[Floats, Floats] | None:
+    """The same, several times faster, if all cells are like 1234.56 or all like 1234,56."""
+    mark = "," if pc.any(pc.match_substring(words, ",")).as_py() else "."
+    if not pc.all(pc.match_substring_regex(words, rf"^(-?\d+([{mark}]\d\d?)?)?$")).as_py():
+        return None
+    text = pc.if_else(pc.equal(words, ""), None, pc.replace_substring(words, ",", ".") if mark == "," else words)
+    own = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    other = np.where(np.asarray(pc.match_substring(words, mark)), np.nan, own)
+    return (own, other) if mark == "." else (other, own)
+
+
 class Words(NamedTuple):
     """A text column's distinct cells, and their values under each decimal mark."""
 
@@ -84,14 +109,9 @@ class Converter:
         words, places = distinct_words(column)
         if spec and spec.is_text:
             return Words(words, places, *np.full((2, len(words)), np.nan))
-        text = words
-        if not pc.all(pc.match_substring_regex(text, r"^-?[\d.,]*$")).as_py():
-            text = pc.replace_substring(_replaced(text, _CURRENCY, r"\1"), "−", "-")
-            text = _replaced(text, r"([.,])--?$", r"\100")  # a round amount, as in 100,-
-            text = _replaced(text, _MINUS_ELSEWHERE, r"-\1\2")
         if mark := "." if _is_numeric(column.type) else self._forced:
-            return Words(words, places, *[_numbers(text, mark)] * 2)
-        point, comma = _numbers(text, "."), _numbers(text, ",")
+            return Words(words, places, *[_numbers(_bare(words), mark)] * 2)
+        point, comma = _plain_amounts(words) or _under_both_marks(words)
         self.marks.see(point, comma)
         return Words(words, places, point, comma)
 

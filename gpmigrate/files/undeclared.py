@@ -1,8 +1,10 @@
 """Reads a labelled table that no tariff file describes."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,10 +113,12 @@ def read_columns(
     columns, repeats = Columns(table, sum(map(len, batches)), {}, {}, {}, {}), Counter(map(fold, names))
     if not columns.rows:
         raise InputError(f"{table.name} has no rows below its header. Name a file that has some.")
-    for place, name in enumerate(names):
-        cells = pa.chunked_array([chunk for batch in batches if len(batch) for chunk in batch[place].chunks])
+    whole = [pa.chunked_array([c for b in batches if len(b) for c in b[place].chunks]) for place in range(len(names))]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # a column that is left out may fail unseen
+        numbers = [threads.submit(_numbers, *column, decimal, table) for column in zip(names, whole, strict=True)]
+    for place, (name, cells) in enumerate(zip(names, whole, strict=True)):
         if place in results:
-            if (values := _numbers(name, cells, decimal, table)) is None:
+            if (values := numbers[place].result()) is None:
                 raise InputError(f"The output column {name} does not hold numbers. Name another.")
             columns.outputs[name] = values
         elif not fold(name):
@@ -122,7 +126,7 @@ def read_columns(
         elif repeats[fold(name)] > 1:
             columns.unusable[name] = f"{repeats[fold(name)]} columns have this heading. Rename them"
         else:
-            values = _numbers(name, cells, decimal, table)
+            values = numbers[place].result()
             columns.inputs[name], columns.cells[name] = words_of(cells) if values is None else values, cells
     if columns.rows > 3 and columns.outputs and all(map(_ends_in_its_total, columns.outputs.values())):
         return _without_last_row(columns)

@@ -73,6 +73,8 @@ class _Search:
         sizes = ranks.max(axis=1) + 1
         self._first = np.cumsum(sizes) - sizes
         self._feature = np.repeat(np.arange(len(ranks)), sizes)
+        self._cells = np.ascontiguousarray(ranks.T + self._first)
+        self._best: dict[tuple[bytes, bool], _Cut] = {}  # most starts lead to the same few sets of rows
 
     def rows(self, rows: Ints, cuts: list[_Cut]) -> Ints:
         for cut in cuts:
@@ -81,31 +83,39 @@ class _Search:
 
     def _counts(self, rows: Ints) -> Ints:
         """For every possible cut, how many of the rows it keeps."""
-        tally = np.bincount((self.ranks[:, rows] + self._first[:, None]).ravel(), minlength=len(self._feature))
-        below = np.cumsum(tally) - tally - self._feature * len(rows)
-        return np.column_stack([below, len(rows) - below]).ravel()
+        tally = np.bincount(self._cells[rows].ravel(), minlength=len(self._feature))
+        counts = np.empty(2 * len(tally), dtype=np.int64)
+        counts[::2] = below = np.cumsum(tally) - tally - self._feature * len(rows)
+        counts[1::2] = len(rows) - below
+        return counts
 
     def _cut(self, index: int) -> _Cut:
         feature = int(self._feature[index // 2])
         return _Cut(feature, bool(index % 2), int(index // 2 - self._first[feature]))
 
-    def _scores(self, rows: Ints, fits: Bools) -> tuple[Floats, Ints]:
-        """Each cut's information gain, and the rows that it keeps if they all fit."""
+    def _scores(self, rows: Ints, fits: Bools, *, is_last: bool) -> Floats | Ints:
+        """Each cut's information gain. The last one of a rule scores the rows that it keeps, if they all fit."""
         good, bad = self._counts(rows[fits[rows]]), self._counts(rows[~fits[rows]])
+        if is_last:
+            return np.asarray(good * (bad == 0))
         purity = np.maximum(good, 1e-9) / np.maximum(good + bad, 1)
-        return good * np.log(purity / fits[rows].mean()), good * (bad == 0)
+        return np.asarray(good * np.log(purity / fits[rows].mean()))
+
+    def _best_cut(self, rows: Ints, fits: Bools, *, is_last: bool) -> _Cut:
+        if (key := (rows.tobytes(), is_last)) not in self._best:
+            self._best[key] = self._cut(int(self._scores(rows, fits, is_last=is_last).argmax()))
+        return self._best[key]
 
     def best_rule(self, rows: Ints, fits: Bools) -> tuple[list[_Cut], Ints]:
         """A few cuts that keep only rows that fit, and as many of those as can be found."""
-        gains, pure = self._scores(rows, fits)
-        ranked = np.argsort(-gains, kind="stable")
+        self._best.clear()
+        ranked = np.argsort(-self._scores(rows, fits, is_last=False), kind="stable")
         firsts = np.sort(np.unique(self._feature[ranked // 2], return_index=True)[1])[: c.RULE_STARTS]
         best: tuple[list[_Cut], Ints] = ([], rows[:0])
-        for start in [int(pure.argmax()), *ranked[firsts].tolist()]:
-            cuts = [self._cut(start)]
+        for start in [self._best_cut(rows, fits, is_last=True), *map(self._cut, ranked[firsts].tolist())]:
+            cuts = [start]
             while fits[kept := self.rows(rows, cuts)].any() and not fits[kept].all() and len(cuts) < c.MAX_CONDITIONS:
-                gains, pure = self._scores(kept, fits)
-                cuts.append(self._cut(int((pure if len(cuts) + 1 == c.MAX_CONDITIONS else gains).argmax())))
+                cuts.append(self._best_cut(kept, fits, is_last=len(cuts) + 1 == c.MAX_CONDITIONS))
             if len(kept) and fits[kept].all():
                 cuts = self._widen(rows, fits, cuts)
                 kept = self.rows(rows, cuts)
@@ -118,7 +128,7 @@ class _Search:
         for _ in range(2 * len(cuts)):
             cuts = cuts[1:]
             if not fits[kept := self.rows(rows, cuts)].all():
-                cuts.append(self._cut(int(self._scores(kept, fits)[1].argmax())))
+                cuts.append(self._best_cut(kept, fits, is_last=True))
         for cut in list(cuts):
             others = [other for other in cuts if other != cut]
             cuts = others if fits[self.rows(rows, others)].all() else cuts

@@ -4,12 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gpmigrate.arrays import Bools, Floats, Ints, among
+from gpmigrate.arrays import Bools, Floats, Ints, among, places
 from gpmigrate.surrogates.auto import odd_constants as c
 from gpmigrate.surrogates.auto.chain import Chain
 from gpmigrate.surrogates.auto.surroundings import Surroundings, are_many, site_count
 from gpmigrate.surrogates.base import Estimate
-from gpmigrate.surrogates.families.basis.problem import places
 
 
 def held_out(chain: Chain, levels: Ints) -> Estimate:

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Bools, Floats, Ints, among
+from gpmigrate.arrays import Bools, Floats, Ints, among, places
 from gpmigrate.formula import Node, as_node
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
-from gpmigrate.surrogates.families.basis.problem import places
 from gpmigrate.surrogates.families.samples import Rows, Sample, Source
 from gpmigrate.surrogates.shell import constants as c
 from gpmigrate.surrogates.shell.cells import every_cell

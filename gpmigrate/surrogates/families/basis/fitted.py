@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, among
+from gpmigrate.arrays import Floats, among, places
 from gpmigrate.formula import Node, Program, as_node
 from gpmigrate.surrogates.base import Estimate
 from gpmigrate.surrogates.families.base import Fit, Rate
@@ -17,7 +17,7 @@ from gpmigrate.surrogates.families.basis.describe import Description, sources, t
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
 from gpmigrate.surrogates.families.basis.intervals import narrowed
 from gpmigrate.surrogates.families.basis.lowering import Lowering
-from gpmigrate.surrogates.families.basis.problem import Problem, places, sizes
+from gpmigrate.surrogates.families.basis.problem import Problem, sizes
 from gpmigrate.surrogates.families.basis.solver import Linearised
 from gpmigrate.surrogates.families.basis.structure import Context, Reached
 from gpmigrate.surrogates.families.basis.survival import Policies

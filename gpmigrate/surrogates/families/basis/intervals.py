@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, Ints, among
+from gpmigrate.arrays import Floats, Ints, among, places
 from gpmigrate.surrogates.clock import seconds_left
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.growth import grown
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
-from gpmigrate.surrogates.families.basis.problem import Problem, places
+from gpmigrate.surrogates.families.basis.problem import Problem
 from gpmigrate.surrogates.families.basis.solver import Linearised, settled
 from gpmigrate.surrogates.families.basis.vocabulary import Vocabulary
 from gpmigrate.tariff.axes import Axes

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpmigrate.arrays import Floats, Ints, distinct, row_keys, spread_evenly
+from gpmigrate.arrays import Floats, Ints, distinct, places, spread_evenly
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.survival import Policies
 from gpmigrate.surrogates.families.samples import Sample
@@ -52,13 +52,6 @@ class Problem(NamedTuple):
 
     def thinned(self, most: int) -> "Problem":
         return self if len(self.policies) <= most else self.take(spread_evenly(len(self.policies), most))
-
-
-def places(levels: Ints, some: Ints) -> Ints:
-    """Where each of `some` stands among the distinct `levels`, which hold them all."""
-    keys = row_keys(levels)
-    order = np.argsort(keys)
-    return order[np.searchsorted(keys, row_keys(some), sorter=order)]
 
 
 def sizes(axes: Axes, sample: Sample, levels: Ints, y: Floats) -> Floats:
