@@ -9,7 +9,7 @@ demo: .venv/installed
 		&& "$(BIN)/gpmigrate" certify && "$(BIN)/gpmigrate" explain
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	"$(BIN)/ruff" check .

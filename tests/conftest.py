@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 from toys import SAVINGS, Toy
 
 import gpmigrate
@@ -12,6 +13,8 @@ from gpmigrate.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules are loaded, so examples would depend on the order of tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
