@@ -67,7 +67,8 @@ def start(*arguments, **options):
 @pytest.mark.parametrize(("workers", "how"), [(1, signal.SIGINT), (2, signal.SIGINT), (2, signal.SIGKILL)])
 def test_a_signal_stops_the_command_and_its_workers(workers, how):
     toy = Toy(".", **slow(ANNUITY, 0.05))
-    process = start("fit", "--workers", workers)
+    # A shell ignores SIGINT for a job in the background, and its children would inherit that.
+    process = start("fit", "--workers", workers, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     while len(toy.asked()) < 30 and process.poll() is None:
         time.sleep(0.05)
     (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
