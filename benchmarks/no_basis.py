@@ -28,7 +28,6 @@ def price(p):
     return (p.amount * ({rate}) + 30).round(2).to_frame("premium")
 """
 RATES = {
-    "a polynomial": "men * (0.002 + 1e-6 * p.age**2 + 3e-5 * p.term)",
     "rating factors": "men * 0.01 * FACTORS[p.age] / FACTORS[3 * p.term]",
     "a loan": "0.04 / (1 - 1.04**-p.term) * (1 + 0.003 * np.maximum(p.age - 40, 0))",
     "a wave": "0.01 * (2 + np.sin(p.age / 7) * np.cos(p.term / 5))",

@@ -94,13 +94,19 @@ def test_the_loop_recovers_from_an_effect_that_the_survey_missed():
     assert worst_excess(toy.labelled(5_000)) <= 1
 
 
-def test_the_search_for_a_basis_is_brief_where_tables_do_at_once(caplog):
+@pytest.mark.parametrize(
+    ("rate", "passes"),
+    [
+        ("0.04 / (1 - 1.04**-p.term) * (1 + 0.003 * np.maximum(p.age - 40, 0))", 1),
+        ("0.01 * (2 + np.sin(p.age / 7) * np.cos(p.term / 5))", 0),
+    ],
+)
+def test_the_search_for_a_basis_is_brief_where_tables_do_at_once(rate, passes, caplog):
     inputs = "age = { min = 18, max = 65 }\nterm = { min = 5, max = 35 }\nloan = { min = 10000, max = 500000 }"
-    rate = "0.04 / (1 - 1.04**-p.term) * (1 + 0.003 * np.maximum(p.age - 40, 0))"
     toy = Toy(".", inputs, CENTS, f'return pd.DataFrame({{"worth": (p.loan * {rate}).round(2)}})')
     with caplog.at_level("DEBUG", "gpmigrate.surrogates.families.basis"):
         gpmigrate.migrate(budget=400)
-    assert 1 <= sum(message.startswith("pass ") for message in caplog.messages) <= 2
+    assert sum(message.startswith("pass ") for message in caplog.messages) == passes
     assert worst_excess(toy.labelled(1_000)) <= 1
 
 

@@ -65,7 +65,7 @@ class Chain:
         sample, findings = plans[index].sample, plans[index].findings
         assert sample
         amount, rng = proportional_amount(self.axes, sample), self._rng(index)
-        task = Task(sample, findings, {}, amount, rng, final=False)
+        task = Task(sample, findings, {}, amount, rng, final=False, is_glance=True)
         others = (family for family in self.families.values() if family is not asking and not family.is_challenger)
         return min((fit.left_out_error for other in others if (fit := other.learner(index).fit(task))), default=np.inf)
 

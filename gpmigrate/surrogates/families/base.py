@@ -115,7 +115,7 @@ class Round(NamedTuple):
     rng: np.random.Generator
     final: bool  # no more answers will come
     rivals: Mapping[int, Fit] = {}  # the last round's best fit, for each output in which this family had no part
-    glance: Callable[[int], float] = lambda _: np.inf  # the left-out error of a trial fit by the other families
+    glance: Callable[[int], float] = lambda _: np.inf  # the left-out error of a quick fit by the other families
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,7 @@ class Task:
     final: bool
     leader: Fit | None = None  # the best fit of the families before this one
     is_challenge: bool = True  # if not, a challenger only brings the fit with which it leads up to date
+    is_glance: bool = False  # the fit will not be used, so one start is enough
 
 
 class Learner(Protocol):

@@ -1,7 +1,8 @@
 """The search from round to round: which outputs share a basis, and when each gets a fresh start."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from gpmigrate.surrogates.families.basis import constants as c
 from gpmigrate.surrogates.families.basis.hypothesis import Hypothesis
@@ -76,12 +77,17 @@ class Campaign:
             hosts += [host] * (bool(near) and Place(output) not in host.by_place)
         return min(hosts, key=lambda host: (max(c.CLOSE, *host.noise.values()), -len(host.noise)), default=None)
 
-    def start_afresh(self) -> None:
-        """Outputs are tried in the order of their sketches' promise, so a premium goes before its reserve."""
+    def start_afresh(self, glance: Callable[[int], float] | None) -> None:
+        """Outputs are tried in the order of their sketches' promise, so a premium goes before its reserve.
+
+        With a `glance` at the other families, those go first where little speaks for a basis.
+        """
         effort, before = self._setting.effort, list(self.lines)
         done = self._done
         due = [o for o, r in self._records.items() if o not in done and r.is_due(self._answers(o), final=self._final)]
         alone = {output: self._sketches(_NOTHING, output) for output in due if effort.is_left}
+        if glance and all(sketches[0].misfit > c.POOR_SKETCH**2 for sketches in alone.values()):
+            effort.is_needless = cache(lambda: all(glance(output) <= c.GOOD_ENOUGH for output in alone))
         hosts: dict[int, set[int]] = {}
         order = sorted(alone, key=lambda o: alone[o][0].misfit * c.TERM_PRICE ** len(alone[o][0].terms))
         waiting: dict[int, float] = {}  # each one's first misfit. A poor start may need a basis from the others
@@ -93,6 +99,8 @@ class Campaign:
                 continue
             record, spent, hosts[output] = self._records[output], effort.spent, self._done
             record.attempts, record.answers = record.attempts + 1, self._answers(output)
+            if glance and not self.lines and min(start.misfit for start in starts) > c.POOR_START:
+                continue
             line = raced(starts, output)
             effort.spent = effort.spent if output in line.fit.unsettled else spent
             self._admit(line, output)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -50,15 +50,13 @@ class BasisFamily(Family):
         if not vocabulary.ages or not (kept or is_due):
             return
         problem = self._problem(samples, before)
-        allowed = c.FIRST_EFFORT * len(samples) + len(problem.policies) / c.POLICIES_PER_PASS
-        is_first = not (self._answers or round_.final)  # later, the rivals of the last round show the same
-        is_needless = cache(lambda: is_first and all(round_.glance(output) <= c.GOOD_ENOUGH for output in samples))
-        effort = Effort(self._effort, allowed, is_needless)
+        effort = Effort(self._effort, c.FIRST_EFFORT * len(samples) + len(problem.policies) / c.POLICIES_PER_PASS)
         setting = Setting(problem, vocabulary, lambda: self._library, round_.rng, effort)
         campaign = Campaign(setting, records, final=round_.final)
         for hypothesis in kept:
             campaign.go_on(hypothesis)
-        campaign.start_afresh()
+        is_first = not (self._answers or round_.final)  # later, the rivals of the last round show what others can do
+        campaign.start_afresh(round_.glance if is_first and len(self.settings.families) > 1 else None)
         lines = [line for line in campaign.lines if round_.final or not line.is_hopeless]
         served = [line.tidied_up() for line in lines]
         pairs = zip(lines, served, strict=True)

@@ -33,11 +33,15 @@ class Effort:
     spent: float
     allowed: float
     is_needless: Callable[[], bool] = lambda: False  # finding out costs a fit, which a quick success saves
+    has_missed: bool = False  # a pass of this round has left an output unsettled
+
+    @property
+    def is_cut_short(self) -> bool:
+        return (self.has_missed and self.is_needless()) or seconds_left() <= 0
 
     @property
     def is_left(self) -> bool:
-        is_cut_short = self.spent >= c.BRIEF_EFFORT and self.is_needless()
-        return self.spent < self.allowed and seconds_left() > 0 and not is_cut_short
+        return self.spent < self.allowed and not self.is_cut_short
 
 
 class Setting(NamedTuple):
@@ -76,7 +80,7 @@ class Line:
     def _may_go_on(self) -> bool:
         """For one more pass or match. A line that is this close has found a basis, and its work is not counted."""
         effort = self._setting.effort
-        if self.is_hopeless or seconds_left() < 0 or (self.misfit > c.CLOSE and not effort.is_left):
+        if self.is_hopeless or effort.is_cut_short or (self.misfit > c.CLOSE and not effort.is_left):
             return False
         is_promising = self.misfit < c.NEAR_MISS and self.is_during_contract
         effort.spent += (self.misfit > c.CLOSE) * (c.RUNNING_EFFORT if is_promising else 1)
@@ -93,7 +97,7 @@ class Line:
 
     def run(self, most: int = c.PATIENCE[-1][0]) -> "Line":
         """Each stall lowers the price of new roles. The line ends when it is exact, stalls at the lowest, or lags."""
-        problem, vocabulary, _, rng, _ = self._setting
+        problem, vocabulary, _, rng, effort = self._setting
         depth = 0
         for done in range(most):
             before, inexact = self.fit, self.fit.inexact
@@ -102,6 +106,7 @@ class Line:
                 break
             self.fit = settled(problem, grown(before, vocabulary, depth, rng, inexact))
             self.thin(c.RATES[depth], inexact)
+            effort.has_missed |= bool(self.fit.unsettled)
             gain = (score(self.fit) - score(before)) / before.answers
             _log.debug("pass %d, depth %d: gain %.2f, misfit %.1e", done, depth, gain, self.misfit)
             if gain > c.PROGRESS:

@@ -48,7 +48,8 @@ class _RatioLearner:
             best = grown(replace(self._ratio, sample=sample), self._ratio, passes)
         else:
             best = grown(Ratio.start(self._frame, Form(task.amount), sample, {}), None, passes)
-        if (task.final or len(sample.y) >= GROWTH * self._last_rivalry) and not best.suffices(final=task.final):
+        is_due = task.final or len(sample.y) >= GROWTH * self._last_rivalry
+        if is_due and not task.is_glance and not best.suffices(final=task.final):
             self._last_rivalry = len(sample.y)
             for rival in plans.rivals(best):
                 if self._defeats[rival.name] < DEFEATS and not best.suffices(final=task.final) and seconds_left() > 0:
