@@ -150,11 +150,13 @@ def test_two_lives_are_found_and_explained():
     assert all(word in explained for word in ("two lives", "first_age", "partner_age", "from the start to duration"))
 
 
-@pytest.mark.parametrize(("name", "package"), [("joint_life", "lifeActuary")])
-def test_other_peoples_calculators_certify(shared, name, package):
+@pytest.mark.parametrize(
+    ("name", "package", "seed"), [("joint_life", "lifeActuary", 0), ("whole_life_select_us", "actuarialmath", 302)]
+)
+def test_other_peoples_calculators_certify(shared, name, package, seed):
     if not importlib.util.find_spec(package):
         pytest.skip("needs the packages of ../shared/calculators/requirements.txt")
-    status = gpmigrate.migrate(shared / "calculators" / name / "tariff.toml", budget=10_000)
+    status = gpmigrate.migrate(shared / "calculators" / name / "tariff.toml", budget=10_000, seed=seed)
     assert (status.certified, status.calls["learning"] <= 1_000) == (True, True)
 
 

@@ -34,7 +34,9 @@ def test_klv_is_written_down_with_its_table_its_interest_and_its_costs(cli):
     assert "The mortality in the formula" in page
 
 
-@pytest.mark.parametrize(("seed", "interest"), [(1, "interest 4%"), (3100, "interest not named")])
+@pytest.mark.parametrize(
+    ("seed", "interest"), [(1, "interest 4%"), (3100, "interest not named"), (4027, "interest not named")]
+)
 def test_the_interest_is_named_only_where_the_answers_tell_it(seed, interest):
     tariff = composed(seed)
     assert gpmigrate.migrate(tariff.write(Path.cwd()), budget=10_000).certified

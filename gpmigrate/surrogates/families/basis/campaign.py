@@ -1,6 +1,6 @@
 """The search from round to round: which outputs share a basis, and when each gets a fresh start."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +12,10 @@ from gpmigrate.surrogates.families.basis.structure import Place
 from gpmigrate.surrogates.families.constants import HOPELESS
 
 _NOTHING = Hypothesis().tidied()
+
+
+def _least_misfit(starts: Iterable[Line]) -> float:
+    return min(start.misfit for start in starts)
 
 
 @dataclass
@@ -99,7 +103,7 @@ class Campaign:
                 continue
             record, spent, hosts[output] = self._records[output], effort.spent, self._done
             record.attempts, record.answers = record.attempts + 1, self._answers(output)
-            if glance and not self.lines and min(start.misfit for start in starts) > c.POOR_START:
+            if glance and not self.lines and _least_misfit(starts) > c.POOR_START:
                 continue
             line = raced(starts, output)
             effort.spent = effort.spent if output in line.fit.unsettled else spent
@@ -119,9 +123,13 @@ class Campaign:
     def _started(self, output: int, alone: list[Sketch]) -> dict[Line, Hypothesis]:
         """On other outputs' basis, unless that suits it worse than a usual one. The second attempt is always alone."""
         known = self._host(output) if self._records[output].attempts != 1 else None
-        if known and (sketches := self._sketches(known, output))[0].misfit < c.HOST_PRICE * alone[0].misfit:
-            return started(self._small, known, output, sketches)
-        return started(self._small, _NOTHING, output, alone)
+        if not known or (sketches := self._sketches(known, output))[0].misfit >= c.HOST_PRICE * alone[0].misfit:
+            return started(self._small, _NOTHING, output, alone)
+        hosted = started(self._small, known, output, sketches)
+        if known.published or known.can_show_select_years or _least_misfit(hosted) < c.PROMISING_START:
+            return hosted
+        # A table fitted to values by age alone gives them exactly even if it is wrong, and then holds this output back.
+        return min(hosted, started(self._small, _NOTHING, output, alone), key=_least_misfit)
 
     def _hosted(self, known: Hypothesis, output: int) -> Line:
         return raced(started(self._small, known, output, self._sketches(known, output)), output)

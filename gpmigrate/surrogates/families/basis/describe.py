@@ -136,7 +136,8 @@ class Description:
         is_fitted = any(effect.is_of_groups and effect.shape in (Shape.SMOOTH, Shape.ROUGH) for effect in own)
         own = [effect for effect in own if not effect.contexts or self._is_material(effect)]
         subject = f"mortality at {self._years(life)}" if len(self._hypothesis.lives) > 1 else "mortality"
-        select = ["the first years of the contract"] * any(effect.shape == Shape.SELECT for effect in own)
+        has_select = self._hypothesis.can_show_select_years and any(effect.shape == Shape.SELECT for effect in own)
+        select = ["the first years of the contract"] * has_select
         if life in self._hypothesis.published and self._is_settled and not is_fitted:
             for anchor in self._hypothesis.published[life]:
                 yield f"has {subject} that matches {self._table(anchor, own)}"

@@ -147,6 +147,11 @@ class Hypothesis:
         ages = [life for life in self.lives if len(life.weights) == 1]
         return {column for time in (*times, ages) for years in time for column, _ in years.weights}
 
+    @property
+    def can_show_select_years(self) -> bool:
+        """Not if the ages are its only times: any select table then has a twin by age alone."""
+        return bool(self.timed - {column for life in self.lives for column, _ in life.weights})
+
     @cached_property
     def premium_annuities(self) -> list[Inverse]:
         inverses = (factor for factor in self.factors if isinstance(factor, Inverse))
