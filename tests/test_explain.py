@@ -43,7 +43,7 @@ def test_the_interest_is_named_only_where_the_answers_tell_it(seed, interest):
     found, checker = gpmigrate.explain(), Checker(tariff, Run(Path("gpmigrate-run")))
     assert found.basis["basis"][-1].startswith(interest)
     assert not checker.false_statements(found)
-    wrong = [f"ignores {tariff.names['age']}", "has interest 9%", f"is proportional to {tariff.names['term']}"]
+    wrong = [f"ignores {tariff.names['age']}", "has interest 9%", f"is proportional to {tariff.names['age']}"]
     assert not any(checker.holds(tariff.names[tariff.outputs[0]], line) for line in wrong)
 
 
